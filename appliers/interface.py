@@ -1,0 +1,104 @@
+"""What a target type implements. Built-in appliers and plug-ins use the same interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from appliers.settings import Settings
+from thl.errors import ReplicatorError
+from thl.events import Event
+from thl.position import Position
+
+
+class Checkpoint(NamedTuple):
+    """The last transaction that a target has, and enough to rebuild a lost log from there."""
+
+    seqno: int  # one less than the log's first seqno until something is applied
+    epoch: int
+    log_id: str  # the same on every hop and on a standby
+    copy_id: str  # of one THL directory; epochs are comparable within it
+    source_id: str
+    event_id: str
+    time: float
+    position: Position
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain data, fit for JSON."""
+        return {"version": 1, **self._asdict()}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Checkpoint":
+        if stored["version"] != 1:
+            raise ReplicatorError(f"The checkpoint has format version {stored['version']}. Upgrade the replicator.")
+        return cls._make(Position.load(stored[key]) if key == "position" else stored[key] for key in cls._fields)
+
+    def after(self, events: Sequence[Event]) -> "Checkpoint":
+        """This checkpoint, moved past the whole transactions among `events`."""
+        last = next((event for event in reversed(events) if event.last_frag), None)
+        if last is None:
+            return self
+        return self._replace(
+            seqno=last.seqno,
+            epoch=last.epoch,
+            source_id=last.source_id,
+            event_id=last.event_id,
+            time=last.time,
+            position=self.position.after(events),
+        )
+
+
+class Batch(NamedTuple):
+    """Whole transactions in order, or one fragment of a large one. With no events, it only moves the checkpoint."""
+
+    before: Checkpoint
+    events: Sequence[Event]
+    after: Checkpoint  # store this with the events; it equals `before` until a transaction's last fragment
+
+    def split(self, count: int) -> tuple["Batch", "Batch"]:
+        middle = self.before.after(self.events[:count])
+        return Batch(self.before, self.events[:count], middle), Batch(middle, self.events[count:], self.after)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Which target of which service an applier works for."""
+
+    service: str
+    name: str
+    state_dir: Path  # for local state; may not exist yet
+
+
+class Applier(ABC):
+    """One thread calls open, apply and flush, then close. After any error, it closes, and a new applier is made.
+
+    Raise RetryableError to have that happen by itself, and ReplicatorError to stop the target.
+    """
+
+    settings_type: ClassVar[type[Settings]] = Settings  # the keys of its [targets.NAME] table
+    replays_rollbacks: ClassVar[bool] = False  # True to be sent savepoints, and the changes that they undid
+
+    checkpoint: Checkpoint | None = None  # the last that is durable; the applier keeps it current
+
+    def __init__(self, settings: Any, target: Target) -> None:
+        self.settings = settings
+        self.target = target
+
+    @abstractmethod
+    def open(self) -> None:
+        """Connect, shut out any other applier of this target, and load `checkpoint`."""
+
+    @abstractmethod
+    def apply(self, batch: Batch) -> None:
+        """Deliver the events and `batch.after`. They may still be on their way when this returns."""
+
+    def flush(self) -> None:  # noqa: B027
+        """Make every whole transaction so far durable. Also called now and then while the log is idle."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of the target, dropping what was not flushed."""
+
+    def reset(self) -> None:
+        """Forget the stored checkpoint."""
+        raise ReplicatorError(f"Target {self.target.name} cannot be reset. Remove its checkpoint by hand.")

@@ -1,0 +1,1 @@
+"""The event model, the row-image codec and the history log files. Knows nothing of servers or config."""

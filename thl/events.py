@@ -1,0 +1,101 @@
+"""What the log holds: an event is one source transaction, or one fragment of a large one."""
+
+from collections.abc import Mapping
+from typing import Any, Final, NamedTuple
+
+from thl.tables import Family, Table
+
+FRAGMENT_BYTES: Final = 1_000_000
+
+# Rows.action. Plain integers, because they are compared for every change.
+INSERT: Final = 0
+UPDATE: Final = 1
+DELETE: Final = 2
+PARTIAL_UPDATE: Final = 3  # an update whose JSON values may be diffs
+ACTION_NAMES: Final = ("INSERT", "UPDATE", "DELETE", "UPDATE")
+
+# Rows.flags, as in the binlog.
+STATEMENT_END: Final = 0x01
+NO_FOREIGN_KEY_CHECKS: Final = 0x02
+NO_UNIQUE_CHECKS: Final = 0x04
+
+
+class Rows(NamedTuple):
+    """One binlog row event, with its images untouched."""
+
+    table: Table
+    action: int
+    flags: int
+    timestamp: int
+    data: bytes  # the column count, the bitmap of logged columns (two for updates), then the images
+    size: int  # bytes that it took in the binlog
+
+
+class UserVariable(NamedTuple):
+    name: str
+    type: int  # 0 string, 1 real, 2 integer, 4 decimal
+    collation: int
+    value: bytes | None  # as logged; None is NULL
+    unsigned: bool
+
+
+class Statement(NamedTuple):
+    """SQL text, and the session in which the source ran it."""
+
+    sql: bytes  # in the character set of options["character_set_client"]
+    schema: str  # the default schema, or ""
+    family: Family
+    timestamp: int
+    # Session variables by name. sql_mode is a list of names, and character sets and collations are collation ids.
+    # insert_id, last_insert_id and rand_seed1 and 2 are here too. Names that start with ## are never sent as SET.
+    options: Mapping[str, int | str]
+    variables: tuple[UserVariable, ...] = ()
+    thread_id: int = 0
+    thread_specific: bool = False  # it used a temporary table or CONNECTION_ID()
+    error_code: int = 0  # how it failed on the source
+    load: tuple[int, int, int, int] | None = None  # LOAD DATA: file id, start and end of the file clause, duplicates
+    size: int = 0
+
+
+class FileBlock(NamedTuple):
+    """A piece of the file that a later LOAD DATA in the same transaction reads."""
+
+    file_id: int
+    data: bytes
+
+
+Change = Rows | Statement | FileBlock
+
+
+class Event(NamedTuple):
+    """`end`, `duration` and `metadata` are final only in a transaction's last fragment.
+
+    Keys of `metadata`:
+      xa          "prepare", "commit" or "rollback", with `xid`. Only a prepare has changes.
+      prepared    on an XA commit, the seqno of its prepare; absent if that came before the log began
+      undone      [start, end) ranges of the transaction's changes, counted across fragments, that a ROLLBACK TO
+                  or ROLLBACK undid, except in non-transactional tables
+      rollback    the transaction ended in ROLLBACK, and is logged for its non-transactional tables
+      restart     the source restarted before this transaction, so its temporary tables are gone
+      snapshot    a copy of existing data, and no source transaction
+    """
+
+    seqno: int
+    fragno: int
+    last_frag: bool
+    epoch: int
+    time: float  # of the commit on the source
+    source_id: str
+    server_id: int
+    file: str
+    start: int  # binlog offset of the BEGIN, or of a statement that stands alone
+    end: int  # binlog offset past the commit
+    duration: int  # seconds from BEGIN to commit
+    thread_id: int  # -1 if it has rows only
+    gtid: str  # "" without GTIDs
+    changes: tuple[Change, ...]
+    metadata: Mapping[str, Any] | None
+
+    @property
+    def event_id(self) -> str:
+        return f"{self.file}:{self.end:016d};{self.thread_id}"

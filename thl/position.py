@@ -1,0 +1,56 @@
+"""Where in the source's binlog the log has got to: all that extraction needs to go on from there."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from thl.events import Event
+from thl.gtid import GtidSet
+
+
+class Prepared(NamedTuple):
+    """An XA transaction that is prepared and not yet decided, and the position just before it."""
+
+    xid: str
+    seqno: int
+    file: str
+    offset: int
+    gtids: str
+
+
+class Position(NamedTuple):
+    file: str
+    offset: int
+    gtids: str = ""  # all that came before
+    server: str = ""  # whose file and offset these are: MySQL's server_uuid, MariaDB's server_id
+    prepared: tuple[Prepared, ...] = ()
+
+    @classmethod
+    def load(cls, stored: Sequence[Any]) -> "Position":
+        """From the nested lists that msgpack or JSON make of a position."""
+        file, offset, gtids, server, prepared = stored
+        return cls(file, offset, gtids, server, tuple(Prepared(*entry) for entry in prepared))
+
+    def after(self, events: Iterable[Event]) -> "Position":
+        """The position past the whole transactions among `events`."""
+        file, offset, gtids = self.file, self.offset, GtidSet(self.gtids)
+        prepared = {entry.xid: entry for entry in self.prepared}
+        for event in events:
+            if not event.last_frag:
+                continue
+            if (metadata := event.metadata) and "xa" in metadata:
+                if metadata["xa"] == "prepare":
+                    prepared[metadata["xid"]] = Prepared(metadata["xid"], event.seqno, file, offset, str(gtids))
+                else:
+                    prepared.pop(metadata["xid"], None)
+            if event.gtid:
+                gtids.add(event.gtid)
+            file, offset = event.file, event.end
+        return Position(file, offset, str(gtids), self.server, tuple(prepared.values()))
+
+    @property
+    def order(self) -> tuple[int, int]:
+        """Sorts positions of one server."""
+        return int(self.file.rpartition(".")[2] or 0), self.offset
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.offset}"

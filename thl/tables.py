@@ -1,0 +1,39 @@
+"""A table as it was when the source logged its rows."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Family(StrEnum):
+    MYSQL = "mysql"
+    MARIADB = "mariadb"
+
+
+class Column(NamedTuple):
+    """The first three fields are in every table map. The rest are blank or None where nobody knows them."""
+
+    type: int  # the binlog's type code, with ENUM and SET told apart from CHAR
+    meta: int  # the type's length, precision or size, as `thl.rows.table_map` unpacks it
+    nullable: bool
+    name: str = ""
+    unsigned: bool | None = None
+    charset: str | None = None  # "binary" for bytes
+    labels: tuple[str, ...] | None = None  # of an ENUM or SET
+    sql_type: str = ""  # as declared, in lower case: "int unsigned", "varchar(20)", "uuid"
+    hidden: bool = False  # made by the server for an index; no statement can name it
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Compared by identity, so that it is a cheap key for what is worked out once per table."""
+
+    schema: str
+    name: str
+    columns: tuple[Column, ...]
+    key: tuple[int, ...] | None  # indexes of the primary key's columns: () for no key, None if unknown
+    family: Family
+    table_map: bytes  # the table map event from its flags on, without table id or checksum
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}"
