@@ -1,0 +1,22 @@
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.servers import Server
+
+
+@pytest.fixture(scope="session")
+def servers():
+    """Servers that tests share, one for each set of arguments. Do not kill or reconfigure them."""
+    started = {}
+    with ExitStack() as stack:
+
+        def get(version="8.4", *options, gtid=True, role="source"):
+            key = (version, options, gtid, role)
+            if key not in started:
+                # A target's zone differs, so a value that leans on the session's zone shows.
+                zone = ["--default-time-zone=+09:30"] if role == "target" else []
+                started[key] = stack.enter_context(Server(version, *zone, *options, gtid=gtid))
+            return started[key]
+
+        yield get
