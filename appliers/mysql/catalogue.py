@@ -1,0 +1,203 @@
+"""A table as a server defines it now, read from information_schema."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pymysql
+
+from appliers.mysql.server import Connection, query
+
+_BYTEWISE_TYPES = frozenset(
+    {"tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "bit", "enum", "set", "binary", "varbinary"}
+    | {"year", "date", "time", "datetime", "timestamp", "uuid", "inet4", "inet6"}
+)
+_NO_PAD_BINARY = ("_0900_bin", "_nopad_bin")
+_LABEL = re.compile(r"'((?:[^'\\]|''|\\.)*)'", re.DOTALL)
+_ESCAPE = re.compile(r"''|\\.", re.DOTALL)
+_ESCAPED = {"\\0": "\0", "\\n": "\n", "\\r": "\r", "\\Z": "\x1a"}
+_NEEDS_PRIVILEGE = 1227
+
+
+class TargetColumn(NamedTuple):
+    name: str
+    data_type: str  # "int", "varchar"
+    sql_type: str  # "int unsigned", "varchar(20)"
+    unsigned: bool
+    nullable: bool
+    charset: str | None  # "binary" for byte strings, "utf8mb3" for utf8; None if the type is no string
+    collation: str | None
+    labels: tuple[str, ...] | None  # the catalogue is utf8mb3, so a character beyond it reads "?"
+    octet_length: int | None
+    precision: int | None  # digits of a number, bits of a BIT
+    scale: int | None  # digits after the point, of a number or of seconds
+    generated: bool
+    invisible: bool
+    auto_increment: bool
+    on_update: bool  # ON UPDATE CURRENT_TIMESTAMP
+    virtual: bool = False  # generated, and not stored
+
+
+@dataclass(frozen=True, eq=False)
+class TargetTable:
+    """Columns that the server hides (functional indexes, long unique keys, implicit periods) are left out."""
+
+    schema: str
+    name: str
+    columns: tuple[TargetColumn, ...]
+    primary_key: tuple[int, ...]  # column indexes
+    unique_keys: tuple[tuple[int, ...], ...]  # the others; a part that is an expression has no index here
+    has_foreign_keys: bool  # as child or parent
+    has_triggers: bool  # MySQL shows triggers only to an account with the TRIGGER privilege
+    transactional: bool
+    system_versioned: bool
+    is_sequence: bool
+    key_is_bytewise: bool  # two primary keys are equal exactly when their binlog bytes are
+    index_columns: int = 0  # hidden columns that its indexes add to the end of each row image
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}"
+
+
+class _KeyPart(NamedTuple):
+    key: str
+    non_unique: int
+    column: str | None  # None for an expression
+    prefix: int | None
+    index_type: str
+
+
+def describe(connection: Connection, schema: str, name: str) -> TargetTable | None:
+    """None if there is no such table, or the account may not see it."""
+    found = _rows(
+        connection,
+        "SELECT t.table_type, t.engine, e.transactions, @@version, (SELECT COUNT(*) FROM information_schema.triggers"
+        " WHERE event_object_schema = %s AND event_object_table = %s)"
+        " FROM information_schema.tables t LEFT JOIN information_schema.engines e ON e.engine = t.engine"
+        " WHERE t.table_schema = %s AND t.table_name = %s AND t.table_type NOT IN ('VIEW', 'TEMPORARY')",
+        *(schema, name) * 2,
+    )
+    if not found:
+        return None
+    [(table_type, engine, transactions, version, triggers)] = found
+    mariadb = "mariadb" in version.lower()
+    columns = _columns(connection, schema, name)
+    parts = _key_parts(connection, schema, name)
+    keys = _unique_keys(columns, parts)
+    primary_key = keys.pop("PRIMARY", ())
+    whole_key = bool(primary_key) and not any(part.prefix for part in parts if part.key == "PRIMARY")
+    hashed = {part.key for part in parts if part.index_type == "HASH" and not part.non_unique}
+    return TargetTable(
+        schema=schema,
+        name=name,
+        columns=columns,
+        primary_key=primary_key,
+        unique_keys=tuple(keys.values()),
+        has_foreign_keys=_has_foreign_keys(connection, schema, name, has_dictionary=not mariadb and version[0] != "5"),
+        has_triggers=bool(triggers),
+        transactional=transactions == "YES" and table_type != "SEQUENCE",
+        system_versioned=table_type == "SYSTEM VERSIONED",
+        is_sequence=table_type == "SEQUENCE",
+        key_is_bytewise=whole_key and all(_is_bytewise(columns[index]) for index in primary_key),
+        index_columns=len(hashed) if mariadb and engine != "MEMORY" else sum(part.column is None for part in parts),
+    )
+
+
+def _rows(connection: Connection, sql: str, *arguments: str) -> list[tuple[Any, ...]]:
+    """Some versions send catalogue text as bytes."""
+    return [
+        tuple(value.decode(errors="replace") if isinstance(value, bytes) else value for value in row)
+        for row in query(connection, sql, *arguments)
+    ]
+
+
+def _columns(connection: Connection, schema: str, name: str) -> tuple[TargetColumn, ...]:
+    # A server can be set to hide the keys that it generated, but they are in the row images all the same.
+    query(connection, "SET @_ = NULL /*!80030 , SESSION show_gipk_in_create_table_and_information_schema = ON */")
+    rows = _rows(
+        connection,
+        "SELECT column_name, data_type, column_type, is_nullable, character_set_name, collation_name,"
+        " character_octet_length, numeric_precision, COALESCE(numeric_scale, datetime_precision), extra"
+        " FROM information_schema.columns WHERE table_schema = %s AND table_name = %s ORDER BY ordinal_position",
+        schema,
+        name,
+    )
+    return tuple(map(_column, rows))
+
+
+def _column(row: tuple[Any, ...]) -> TargetColumn:
+    name, data_type, sql_type, nullable, charset, collation, octets, precision, scale, extra = row
+    extra = (extra or "").lower()
+    labelled = data_type in ("enum", "set")
+    if charset is None and (labelled or data_type.endswith(("binary", "blob"))):
+        charset = collation = "binary"
+    elif charset == "utf8":
+        charset, collation = "utf8mb3", collation.replace("utf8_", "utf8mb3_")
+    return TargetColumn(
+        name=name,
+        data_type=data_type,
+        sql_type=sql_type,
+        unsigned=not labelled and "unsigned" in sql_type,
+        nullable=nullable == "YES",
+        charset=charset,
+        collation=collation,
+        labels=tuple(map(_unescape, _LABEL.findall(sql_type))) if labelled else None,
+        octet_length=None if octets is None else int(octets),
+        precision=None if precision is None else int(precision),
+        scale=None if scale is None else int(scale),
+        generated="virtual generated" in extra or "stored generated" in extra,
+        invisible="invisible" in extra,
+        auto_increment="auto_increment" in extra,
+        on_update="on update" in extra,
+        virtual="virtual generated" in extra,
+    )
+
+
+def _unescape(label: str) -> str:
+    return _ESCAPE.sub(lambda escape: _ESCAPED.get(escape[0], escape[0][1]), label)
+
+
+def _key_parts(connection: Connection, schema: str, name: str) -> list[_KeyPart]:
+    rows = _rows(
+        connection,
+        "SELECT index_name, non_unique, column_name, sub_part, index_type FROM information_schema.statistics"
+        " WHERE table_schema = %s AND table_name = %s ORDER BY index_name, seq_in_index",
+        schema,
+        name,
+    )
+    return [_KeyPart._make(row) for row in rows]
+
+
+def _unique_keys(columns: tuple[TargetColumn, ...], parts: list[_KeyPart]) -> dict[str, tuple[int, ...]]:
+    indexes = {column.name: index for index, column in enumerate(columns)}
+    keys: dict[str, tuple[int, ...]] = {part.key: () for part in parts if not part.non_unique}
+    for part in parts:
+        if part.key in keys and part.column in indexes:
+            keys[part.key] += (indexes[part.column],)
+    return keys
+
+
+def _is_bytewise(column: TargetColumn) -> bool:
+    return column.data_type in _BYTEWISE_TYPES or (column.collation or "").endswith(_NO_PAD_BINARY)
+
+
+def _has_foreign_keys(connection: Connection, schema: str, name: str, *, has_dictionary: bool) -> bool:
+    # Without a data dictionary, the standard view opens every table on the server. InnoDB's own list is quick, but
+    # needs PROCESS, and spells unusual names as file names.
+    if not has_dictionary and re.fullmatch(r"\w+", schema + name, re.ASCII):
+        try:
+            sql = "SELECT 1 FROM information_schema.innodb_sys_foreign WHERE %s IN (for_name, ref_name) LIMIT 1"
+            return bool(query(connection, sql, f"{schema}/{name}"))
+        except pymysql.OperationalError as error:
+            if error.args[0] != _NEEDS_PRIVILEGE:
+                raise
+    constraints = "SELECT 1 FROM information_schema.key_column_usage WHERE"
+    return bool(
+        query(
+            connection,
+            f"{constraints} table_schema = %s AND table_name = %s AND referenced_table_name IS NOT NULL UNION"
+            f" {constraints} referenced_table_schema = %s AND referenced_table_name = %s"
+            " AND table_schema NOT IN ('information_schema', 'performance_schema', 'sys')",
+            *(schema, name) * 2,
+        )
+    )
