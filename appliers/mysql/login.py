@@ -1,0 +1,197 @@
+"""Logging in to a source or a target, and putting the server's errors into words."""
+
+import os
+import re
+import socket
+import ssl
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pymysql
+from pydantic import AfterValidator, Field, model_validator
+from pymysql.constants import CLIENT, ER
+
+from appliers.mysql.server import Connection
+from appliers.settings import Caseless, ConfigPath, Settings, read_secret
+from thl.errors import ConfigError, ReplicatorError, RetryableError
+
+CONNECT_SECONDS = 10
+DEAD_PEER_SECONDS = 60  # longer than InnoDB's default lock wait, during which a live server reads nothing
+
+
+def check_host(host: str) -> str:
+    host = host.strip().removeprefix("[").removesuffix("]")
+    if host.count(":") == 1 or not re.fullmatch(r"(?:[\w:%-]{1,63}\.){0,126}[\w:%-]{1,63}\.?", host):
+        raise ValueError("must be a host name or an IP address alone; the port has a key of its own")
+    return host
+
+
+def split_address(address: str, default_port: int | None = None) -> tuple[str, int]:
+    """The parts of "host:port" or "[::1]:port". The port may be left out if there is a default."""
+    found = re.fullmatch(r"(\[[^\]]+\]|[^:/]+)(?::([0-9]{1,5}))?", address.strip())
+    port = int(found[2]) if found and found[2] else default_port
+    if not found or port is None or not 0 < port < 65536:
+        raise ValueError('must be "host:port", with an IPv6 address in square brackets')
+    return check_host(found[1]), port
+
+
+class Login(Settings):
+    host: Annotated[str, AfterValidator(check_host)]
+    port: int = Field(3306, ge=1, le=65535)
+    user: str = Field(min_length=1)
+    password: str | None = Field(None, repr=False)
+    password_file: ConfigPath | None = None
+    password_env: str | None = None
+    tls: Annotated[Literal["off", "preferred", "required", "verify"], Caseless] = "preferred"
+    ca_file: ConfigPath | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        given = [key for key in ("password", "password_file", "password_env") if getattr(self, key) is not None]
+        if len(given) > 1:
+            raise ValueError(f"has both {given[0]} and {given[1]}; keep one")
+        if self.ca_file and self.tls != "verify":
+            raise ValueError('has a ca_file, which only tls = "verify" uses; set that, or remove ca_file')
+        return self
+
+    @property
+    def address(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def secret(self) -> str:
+        """The password, read at each login: a changed file needs no restart, and `thl` needs no access to it."""
+        if self.password_file:
+            return read_secret(self.password_file)
+        if self.password_env is None:
+            return self.password or ""
+        if self.password_env not in os.environ:
+            raise ConfigError(f"The variable that password_env names for {self.address} is not set. Export it.")
+        return os.environ[self.password_env]
+
+
+@cache
+def tls_context(tls: str, ca_file: Path | None) -> ssl.SSLContext:
+    """Cached, and without the system's certificates unless they are needed: loading those takes 40 ms."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if tls != "verify":
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    elif ca_file is None:
+        context.load_default_certs()
+    else:
+        try:
+            context.load_verify_locations(ca_file)
+        except OSError as error:
+            cause = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+            raise ConfigError(f"Cannot use ca_file {ca_file}: {cause}. Name the CA's certificate file.") from None
+    if tls == "preferred":  # which accepts plain text, so it has no reason to refuse an old server's weak TLS
+        context.minimum_version = ssl.TLSVersion.MINIMUM_SUPPORTED
+        context.set_ciphers("DEFAULT:@SECLEVEL=0")
+    return context
+
+
+def connect(login: Login, **options: Any) -> Connection:
+    """A connection in utf8mb4 with autocommit on. `options` go to PyMySQL."""
+    options = {"charset": "utf8mb4", "autocommit": True, "connect_timeout": CONNECT_SECONDS, **options}
+    security: Any = {"ssl_disabled": True} if login.tls == "off" else {"ssl": tls_context(login.tls, login.ca_file)}
+    password = login.secret().encode(errors="surrogateescape")
+    connection: Any = pymysql.Connection(
+        host=login.host, port=login.port, user=login.user, password=password, defer_connect=True, **security, **options
+    )
+    if login.tls == "preferred":  # PyMySQL takes any context of ours to mean "required"
+        connection._ssl_required = False
+        connection.client_flag &= ~CLIENT.SSL
+    # A server that accepts the connection and then says nothing must not hang the login.
+    connection._read_timeout = options["connect_timeout"]
+    try:
+        connection.connect(_open_socket(login, options["connect_timeout"]))
+    except (pymysql.Error, OSError) as error:
+        raise _explain_login(getattr(error, "original_exception", error), login) from None
+    except Exception as error:  # PyMySQL parses another protocol's greeting without checking it
+        raise ReplicatorError(
+            f"{login.address} does not log in as a MySQL server does. Check host and port.", detail=repr(error)
+        ) from None
+    connection._read_timeout = connection._current_timeout = options.get("read_timeout")
+    connection._sock.settimeout(connection._read_timeout)
+    return connection  # type: ignore[no-any-return]
+
+
+def _open_socket(login: Login, timeout: float) -> socket.socket:
+    link = socket.create_connection((login.host, login.port), timeout)
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    tuning = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_USER_TIMEOUT": DEAD_PEER_SECONDS * 1000}
+    for name, value in tuning.items():
+        if hasattr(socket, name):
+            link.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return link
+
+
+def _explain_login(error: pymysql.Error | OSError, login: Login) -> ReplicatorError:
+    failure = f"Cannot log in to {login.address} as {login.user}"
+    code, text = _code_and_text(error)
+    if isinstance(error, ssl.SSLCertVerificationError):
+        cause = error.verify_message.rstrip(".")
+        return ReplicatorError(
+            f"{failure}: its certificate is not trusted ({cause}). "
+            "ca_file must hold the CA that signed it, and host must be a name that it lists."
+        )
+    if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError):
+        return ReplicatorError(f'{failure}: TLS failed ({error.reason}). Give the server TLS 1.2, or set tls = "off".')
+    if code == 2026:
+        return ReplicatorError(f'{failure}: it offers no TLS, which tls = "{login.tls}" demands. Turn TLS on there.')
+    if code in (1045, 1698):
+        secret = login.secret()
+        hint = " The password starts or ends with a space." if secret != secret.strip() else ""
+        return ReplicatorError(f"{failure}: {text}. Check user and password, and the account's host and REQUIRE.{hint}")
+    if isinstance(error, OSError) or code in _PASSING:
+        return RetryableError(f"Cannot reach {login.address}: {text}. Check host and port, and that the server is up.")
+    if code == 3159:
+        return ReplicatorError(f'{failure}: it accepts only TLS. Set tls = "required" or "verify".')
+    if not code:
+        return ReplicatorError(f"{failure}: {text}. Check that host and port are those of a MySQL server.")
+    return ReplicatorError(f"{failure}: {text} (error {code}). Check the account on the server.")
+
+
+# Errors that may pass by themselves. Their texts hold no row values or SQL.
+_PASSING = {
+    *(2002, 2003, 2006, 2013, 2055, 1158, 1159, 1160, 1161, 4031),  # the link is lost or timed out
+    *(1053, 1317, 1927, 3169, 1152, 1184, 3032, 1047),  # shutting down, killed, offline, not ready
+    *(1205, 1213, 1614, 3058, 3101),  # lock timeouts, deadlocks, certification conflicts
+    *(1040, 1203, 1226, 1135, 1637),  # too many connections or transactions
+    *(1021, 1114),  # the disk is full
+}
+_GRANT = "Grant the privilege; `replicator check` prints the statement."
+_READ_ONLY = "Turn super_read_only off, and let the account write under read_only; `replicator check` prints how."
+_PACKET = "Raise max_allowed_packet on the server: SET GLOBAL max_allowed_packet = 1073741824."
+# Errors whose texts name only accounts, objects and settings.
+_NEXT_STEPS = {
+    **dict.fromkeys((1044, 1045, 1095, 1142, 1143, 1227, 1370, 1419), _GRANT),
+    **dict.fromkeys((1290, 1792, 1836), _READ_ONLY),
+    **dict.fromkeys((1153, 1301, 2020), _PACKET),
+    **dict.fromkeys((1049, 1146), "Create it, or leave it out with the target's `ignore`."),
+    1381: "Turn the binary log on; `replicator check` prints how.",
+    1449: "Create that account on the server.",
+}
+
+
+def explain(error: pymysql.Error | OSError, doing: str) -> ReplicatorError:
+    """The error to raise for a failure while `doing` something, such as "reading the checkpoint"."""
+    code, text = _code_and_text(error)
+    if isinstance(error, OSError | pymysql.InterfaceError):
+        return RetryableError(f"Lost the connection while {doing}: {text or 'it is closed'}.")
+    if code in _PASSING:
+        return RetryableError(f"Error {code} while {doing}: {text}.")
+    if code in _NEXT_STEPS and (code != 1290 or "read-only" in text):
+        return ReplicatorError(f"Error {code} while {doing}: {text}. {_NEXT_STEPS[code]}")
+    names = (name for name, value in vars(ER).items() if value == code and name != "ERROR_FIRST")
+    name = next(names, "").lower().replace("_", " ")
+    return ReplicatorError(f"Error {code}{f' ({name})' if name else ''} while {doing}.", detail=text)
+
+
+def _code_and_text(error: pymysql.Error | OSError) -> tuple[int, str]:
+    if isinstance(error, OSError):
+        return 0, error.strerror or str(error)
+    if len(error.args) > 1 and isinstance(error.args[0], int):
+        return error.args[0], str(error.args[1]).rstrip(".")
+    return 0, str(error)

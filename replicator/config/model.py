@@ -1,0 +1,183 @@
+"""The tables of the config file."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from appliers.mysql.login import Login, split_address, tls_context
+from appliers.settings import Caseless, ConfigPath, Duration, Settings, Size
+from replicator.config.validation import validate
+from thl.errors import ConfigError, ReplicatorError
+from thl.gtid import GtidSet
+
+
+def check_name(name: str) -> str:
+    """Services and targets lend their names to files, schemas and locks."""
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,47}", name):
+        raise ValueError("must be a name of up to 48 letters, digits, _ and -")
+    return name
+
+
+def _listed(value: object) -> object:
+    """Tungsten's "a,b" stands for ["a", "b"]."""
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _pattern(pattern: str) -> str:
+    if not all(pattern.strip().split(".", 1)):
+        raise ValueError('must be "schema" or "schema.table", where * and ? are wildcards')
+    return pattern.strip()
+
+
+Name = Annotated[str, AfterValidator(check_name)]
+Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], BeforeValidator(_listed)]
+
+
+class MySQLSource(Login):
+    type: Annotated[Literal["mysql"], Caseless] = "mysql"
+    start: str = "current"
+    failover: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    server_id: int | None = Field(None, ge=1, lt=2**32)
+
+    @field_validator("start")
+    @classmethod
+    def _known_start(cls, start: str) -> str:
+        start = start.strip()
+        if start.lower() in ("current", "earliest", "snapshot"):
+            return start.lower()
+        if start.lower().startswith("gtid:"):
+            try:
+                return f"gtid:{GtidSet(start[5:])}"
+            except ReplicatorError as error:
+                raise ValueError(f"is wrong: {error}") from None
+        found = re.fullmatch(r"([^/\0]{1,255}\.[0-9]{1,10}) *: *([0-9]{1,19})", start)
+        if not found:
+            raise ValueError('must be "current", "earliest", "snapshot", "mysql-bin.000012:4" or "gtid:<set>"')
+        if int(found[2]) < 4:
+            raise ValueError("has an offset below 4, which is where a binlog's first event is")
+        return f"{found[1]}:{int(found[2])}"
+
+    @field_validator("failover")
+    @classmethod
+    def _addresses(cls, addresses: tuple[str, ...]) -> tuple[str, ...]:
+        for address in addresses:
+            split_address(address, 3306)
+        return addresses
+
+    def logins(self) -> list[Login]:
+        """The host first, then each failover server, all with the same account."""
+        others = (split_address(address, 3306) for address in self.failover)
+        return [self, *(self.model_copy(update={"host": host, "port": port}) for host, port in others)]
+
+
+class ThlSource(Settings):
+    type: Annotated[Literal["thl"], Caseless] = "thl"
+    url: str
+    token_file: ConfigPath
+    ca_file: ConfigPath | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _http_url(cls, url: str) -> str:
+        parts = urlsplit(url.strip())
+        if parts.scheme not in ("http", "https") or "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError('must be "https://host:port", with no user or query')
+        split_address(parts.netloc, 443)
+        return parts.geturl().rstrip("/")
+
+
+class Thl(Settings):
+    dir: ConfigPath
+    file_size: Size = Field(100 << 20, ge=1)
+    retention: Duration = 7 * 86400.0
+    max_size: Size | None = Field(None, ge=1)
+    compression: bool = True
+    key_file: ConfigPath | None = None
+
+
+class Api(Settings):
+    listen: str = "127.0.0.1:2112"
+    token_file: ConfigPath | None = None
+    cert_file: ConfigPath | None = None
+    key_file: ConfigPath | None = None
+    allow_plaintext: bool = False
+
+    @field_validator("listen")
+    @classmethod
+    def _address(cls, listen: str) -> str:
+        split_address(listen)
+        return listen.strip()
+
+    @model_validator(mode="after")
+    def _whole_certificate(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("has a key_file without a cert_file; TLS needs the certificate too")
+        return self
+
+
+class PagerRule(Settings):
+    match: str
+    command: str = Field(min_length=1)
+
+    @field_validator("match")
+    @classmethod
+    def _regular_expression(cls, match: str) -> str:
+        try:
+            re.compile(match)
+        except (re.error, RecursionError, OverflowError) as error:
+            raise ValueError(f"is not a regular expression: {error}") from None
+        return match
+
+
+class TargetKeys(Settings):
+    """The keys that every type of target has."""
+
+    type: str = "mysql"
+    do: Patterns = ()
+    ignore: Patterns = ()
+    delay: Duration = 0.0
+
+
+@dataclass(frozen=True)
+class TargetConfig:
+    name: str
+    type: str
+    do: tuple[str, ...]
+    ignore: tuple[str, ...]
+    delay: float
+    path: Path  # of the config file
+    own_keys: dict[str, Any] = field(repr=False)
+
+    @cached_property
+    def settings(self) -> Any:
+        """The keys of its own type. Checked at first use, so that `thl` and `trepctl` import no applier."""
+        from appliers.registry import applier_type
+
+        try:
+            model = applier_type(self.type).settings_type
+        except ConfigError as error:
+            raise ConfigError(f"{self.path}: targets.{self.name}: {error}") from None
+        return validate(model, self.own_keys, self.path, f"targets.{self.name}", also_known=TargetKeys.model_fields)
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    service: str
+    source: MySQLSource | ThlSource
+    thl: Thl
+    targets: dict[str, TargetConfig]
+    api: Api | None = None
+    pager: tuple[PagerRule, ...] = ()
+
+    def verify(self) -> None:
+        """Check what only the service needs: each target's own keys, the passwords and the CA files."""
+        for settings in (self.source, *(target.settings for target in self.targets.values())):
+            if isinstance(settings, Login):
+                settings.secret()
+                tls_context(settings.tls, settings.ca_file)
