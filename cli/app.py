@@ -5,10 +5,10 @@ import re
 import signal
 import sys
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
-from typer.core import TyperOption
 
 from thl.errors import ConfigError, ReplicatorError
 
@@ -100,37 +100,46 @@ def _invoke(app: typer.Typer, arguments: Sequence[str], bare_values: Mapping[str
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     group: Any = typer.main.get_command(app)
-    _add_shared_options(group)
-    group.params.append(_option("--version", is_flag=True, callback=_show_version, help="Show the version and exit."))
+    *everywhere, version = _shared_options()
+    _add_options(group, everywhere)
+    group.params.append(version)
     with group.make_context(os.path.basename(sys.argv[0]), _two_dashes(group, arguments, bare_values)) as context:
         group.invoke(context)
 
 
-def _option(*flags: str, **details: Any) -> TyperOption:
-    return TyperOption(param_decls=list(flags), expose_value=False, is_eager=True, **details)
-
-
-def _add_shared_options(command: Any) -> None:
-    conf_help = "The config. Default: $REPLICATOR_CONFIG, ./replicator.toml or /etc/replicator/SERVICE.toml."
-    command.params += [
-        _option("-c", "--conf", metavar="FILE", callback=_remember, help=conf_help),
-        _option("--service", metavar="NAME", callback=_remember, help="The service, where there are several."),
-    ]
-    for subcommand in getattr(command, "commands", {}).values():
-        _add_shared_options(subcommand)
-
-
-def _remember(_context: object, option: Any, value: str | None) -> None:
+def _remember(option: typer.CallbackParam, value: str | None) -> None:
     if value is not None:
-        _chosen[option.name] = value
+        _chosen[str(option.name)] = value
 
 
-def _show_version(_context: object, _option: object, wanted: bool) -> None:
+def _show_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
         print(f"thl-replicator {version('thl-replicator')}")
         raise typer.Exit
+
+
+def _shared_options() -> list[Any]:
+    """-conf, -service and -version, as options that any command can carry without receiving them."""
+    carrier = typer.Typer(add_completion=False)
+    option = partial(typer.Option, None, expose_value=False, is_eager=True, callback=_remember)
+    places = "$REPLICATOR_CONFIG, ./replicator.toml or /etc/replicator/SERVICE.toml"
+
+    @carrier.command()
+    def _(
+        conf: str = option("-c", "--conf", metavar="FILE", help=f"The config file. Default: {places}."),
+        service: str = option("--service", metavar="NAME", help="The service, where there are several."),
+        version: bool = option("--version", callback=_show_version, help="Show the version and exit."),
+    ) -> None: ...
+
+    return list(typer.main.get_command(carrier).params)
+
+
+def _add_options(command: Any, options: list[Any]) -> None:
+    command.params += options
+    for subcommand in getattr(command, "commands", {}).values():
+        _add_options(subcommand, options)
 
 
 def _two_dashes(command: Any, arguments: Sequence[str], bare_values: Mapping[str, str]) -> list[str]:
