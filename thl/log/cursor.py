@@ -132,8 +132,8 @@ def discontinuity(file: DataFile, next_seqno: int, following: DataFile) -> Damag
         return DamageError(f"{following.path} belongs to another log than {file.path.name}. Move the stray file away.")
     if following.first_seqno != next_seqno:
         return DamageError(
-            f"{file.path} ends at offset {file.size()} with seqno {next_seqno - 1}, but {following.path.name} starts at "
-            f"seqno {following.first_seqno}. Restore what is missing from a backup, or run "
+            f"{file.path} ends with seqno {next_seqno - 1}, but {following.path.name} "
+            f"starts at seqno {following.first_seqno}. Restore what is missing from a backup, or run "
             f"`thl purge -low {next_seqno}` to extract again from there.",
             seqno=next_seqno,
         )

@@ -24,7 +24,7 @@ def explained(action: str, path: Path) -> Iterator[None]:
 
 
 def open_private(path: Path, flags: int) -> int:
-    """Open or create a file for writing. What root creates goes to the folder's owner, so a service can still use it."""
+    """Open or create a file for writing. What root creates goes to the folder's owner, so the service can use it."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | flags, 0o600)
     if os.geteuid() == 0 and os.fstat(descriptor).st_uid == 0 and (folder := path.parent.stat()).st_uid != 0:
         os.fchown(descriptor, folder.st_uid, folder.st_gid)

@@ -22,7 +22,7 @@ from thl.tables import Column, Family, Table
 MAX_FRAME_BYTES: Final = 3 << 29  # 1.5 GiB: the server's largest event is 1 GiB
 _MAX_ITEMS: Final = 1 << 22  # in one array
 
-_Types = tuple[set[type], ...]
+_Types = tuple[set[Any], ...]
 _INT: Final[set[type]] = {int}
 _STR: Final[set[type]] = {str}
 _BYTES: Final[set[type]] = {bytes}

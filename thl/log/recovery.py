@@ -6,7 +6,7 @@ import time
 
 from thl.log.datafile import DataFile
 from thl.log.disk import copy_range, replacing, sync, sync_directory
-from thl.log.state import Head, read_head, renew_copy_id
+from thl.log.state import Head, read_head, remove_head, renew_copy_id
 from thl.log.tail import scan_tail
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,8 @@ def recover(file: DataFile) -> Head:
         log.info("Cut %d bytes of unfinished seqno %d from %s.", size - end.offset, end.next_seqno, file.path)
     if size > end.offset:
         os.ftruncate(file.descriptor, end.offset)
+    if lost:
+        remove_head(directory)
     sync(file.descriptor, file.path)
     sync_directory(directory)
     return end

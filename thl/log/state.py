@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 from zlib import crc32
 
 from thl.errors import ReplicatorError
-from thl.log.disk import open_private, replacing, write_at
+from thl.log.disk import open_private, replacing, sync_directory, write_at
 
 LOCK_FILE: Final = "disklog.lck"
 HEAD_FILE: Final = "thl.head"
@@ -78,6 +78,12 @@ def write_head(directory: Path, head: Head) -> None:
         write_at(descriptor, _record(_HEAD.pack(*head)), 0)
     finally:
         os.close(descriptor)
+
+
+def remove_head(directory: Path) -> None:
+    """Durably, because a head from before a cut could point into the middle of a frame written after it."""
+    (directory / HEAD_FILE).unlink(missing_ok=True)
+    sync_directory(directory)
 
 
 def read_copy_id(directory: Path) -> str:

@@ -73,6 +73,13 @@ def last_event(file: DataFile, end: Head) -> Event | None:
     return events[-1]._replace(changes=()) if events else None
 
 
+def live_head(directory: Path) -> Head | None:
+    """The head, if a writer is there to vouch for it."""
+    if not writer_is_live(directory):
+        return None
+    return read_head(directory) or read_head(directory)  # the first read may have met a write
+
+
 class DurableEnd:
     """A reader's view of the end. It is the live writer's head, or else what a writer would recover."""
 
@@ -82,19 +89,14 @@ class DurableEnd:
 
     def find(self) -> Head | None:
         """None if the log has not begun."""
-        if head := self._live_head():
+        if head := live_head(self._directory):
             return head
         try:
             return self._scan()
         except (DamageError, FileNotFoundError):
-            if head := self._live_head():  # a writer came, and changed the tail under the scan
+            if head := live_head(self._directory):  # a writer came, and changed the tail under the scan
                 return head
             raise
-
-    def _live_head(self) -> Head | None:
-        if not writer_is_live(self._directory):
-            return None
-        return read_head(self._directory) or read_head(self._directory)  # the first read may have met a write
 
     def _scan(self) -> Head | None:
         head = read_head(self._directory)  # before the files, so that it is never ahead of them

@@ -15,13 +15,17 @@ from thl.log.keys import Keyring
 from thl.log.payload import Frame
 from thl.log.recovery import recover
 from thl.log.retention import delete_files, expired_files
-from thl.log.state import HEAD_FILE, Head, WriteLock, read_copy_id, renew_copy_id, write_head
+from thl.log.state import Head, WriteLock, read_copy_id, remove_head, renew_copy_id, write_head
 from thl.log.tail import last_event, position_at
 from thl.position import Position
 
 
 class LogWriter:
     """`next_seqno`, `position` and `last` are as of the last whole transaction or mark."""
+
+    _offset: int  # the newest file's size
+    _boundary: int  # where its last whole transaction ends
+    _fragno: int  # the next fragment's, so not 0 inside a transaction
 
     def __init__(self, directory: Path | str, *, file_size: int, compression: bool, keys: Keyring | None) -> None:
         self.directory = Path(directory)
@@ -90,7 +94,7 @@ class LogWriter:
         with explained("write", self.directory):
             folder = Path(tempfile.mkdtemp(prefix=time.strftime("set-aside-%Y%m%d-%H%M%S-"), dir=self.directory))
             self.copy_id = renew_copy_id(self.directory)
-            (self.directory / HEAD_FILE).unlink(missing_ok=True)
+            remove_head(self.directory)
             self._forget_log()
             for number in file_numbers(self.directory):  # oldest first, so that a crash leaves the same end
                 file_path(self.directory, number).rename(file_path(folder, number))
@@ -124,11 +128,11 @@ class LogWriter:
         self._file = None
         self.log_id, self.next_seqno, self.position = "", 0, Position("", 0)
         self.last: Event | None = None
-        self._offset = self._boundary = self._fragno = 0  # the file's size, its last transaction's end, the next fragno
+        self._offset = self._boundary = self._fragno = 0
 
     def _recover(self) -> None:
         if not (numbers := file_numbers(self.directory)):
-            (self.directory / HEAD_FILE).unlink(missing_ok=True)
+            remove_head(self.directory)
             self.copy_id = renew_copy_id(self.directory)
             return
         file = self._file = DataFile(self.directory, numbers[-1], self._keys, writable=True)
