@@ -1,0 +1,85 @@
+"""`replicator run`: the service as a process, with its signals, log and exit status."""
+
+import logging
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cli.app import config, report
+from cli.replicator.logs import start_logging
+from replicator import systemd
+from thl.errors import ConfigError, ReplicatorError
+
+if TYPE_CHECKING:
+    from replicator.service import Service
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    once: Annotated[bool, typer.Option("--once", help="Replicate what the source has now, then exit.")] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Log debug lines too.")] = False,
+) -> None:
+    """Run the service in the foreground.
+
+    SIGTERM or Ctrl-C ends it at a transaction boundary, and a second one ends it at once. Neither loses anything.
+    With --once, the exit status is 0 if every target has everything, else 1. A bad config gives 78.
+    """
+    start_logging(verbose)
+    try:
+        errors = _serve(once)
+    except ReplicatorError as error:
+        errors = [error]
+    for failure in errors:
+        if once and not systemd.logs_to_journal():
+            report(failure)
+        else:
+            log.error("%s", failure)  # without its detail, which a log must not hold
+    with suppress(OSError):
+        sys.stdout.flush()
+    sys.stderr.flush()
+    # A stage may still be blocked on a server that has gone silent. It must not hold the process.
+    os._exit(os.EX_CONFIG if any(isinstance(error, ConfigError) for error in errors) else 1 if errors else 0)
+
+
+def _serve(once: bool) -> list[ReplicatorError]:
+    settings = config()
+    settings.verify()
+
+    from replicator.service import Service
+
+    def on_ready() -> None:
+        systemd.notify("READY=1")
+        systemd.feed_watchdog(service.alive)
+
+    service = Service(settings, on_ready=on_ready)
+    _stop_on_signals(service)
+    if not once:
+        service.run()
+        return []
+    if not sys.stderr.isatty():
+        return service.run_once()
+
+    from cli.replicator.progress import show_progress
+
+    with show_progress(service):
+        return service.run_once()
+
+
+def _stop_on_signals(service: "Service") -> None:
+    # A signal that we were started to ignore, as under nohup, stays ignored; but SIGINT is ignored in any `cmd &`.
+    hangup = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
+    signals = [signal.SIGTERM, signal.SIGINT, *hangup]
+
+    def stop(*_: object) -> None:
+        for number in signals:
+            signal.signal(number, signal.SIG_DFL)
+        systemd.notify("STOPPING=1")
+        service.stop()
+
+    for number in signals:
+        signal.signal(number, stop)

@@ -1,0 +1,1 @@
+"""Throwaway MySQL servers, and the work that `replicator demo` gives them."""
