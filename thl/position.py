@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from thl.events import Event
 from thl.gtid import GtidSet
+from thl.tables import Family
 
 
 class Prepared(NamedTuple):
@@ -23,12 +24,14 @@ class Position(NamedTuple):
     gtids: str = ""  # all that came before
     server: str = ""  # whose file and offset these are: MySQL's server_uuid, MariaDB's server_id
     prepared: tuple[Prepared, ...] = ()
+    created: int = 0  # when the server began that file, which tells it from a namesake after a reset; 0 if unknown
+    by_gtid: bool = False  # the server may hold some of `gtids` past this offset, so only they say where we are
 
     @classmethod
     def load(cls, stored: Sequence[Any]) -> "Position":
         """From the nested lists that msgpack or JSON make of a position."""
-        file, offset, gtids, server, prepared = stored
-        return cls(file, offset, gtids, server, tuple(Prepared(*entry) for entry in prepared))
+        file, offset, gtids, server, prepared, created, by_gtid = stored
+        return cls(file, offset, gtids, server, tuple(Prepared(*entry) for entry in prepared), created, by_gtid)
 
     def after(self, events: Iterable[Event]) -> "Position":
         """The position past the whole transactions among `events`."""
@@ -45,7 +48,12 @@ class Position(NamedTuple):
             if event.gtid:
                 gtids.add(event.gtid)
             file, offset = event.file, event.end
-        return Position(file, offset, str(gtids), self.server, tuple(prepared.values()))
+        created = self.created if file == self.file else 0
+        return Position(file, offset, str(gtids), self.server, tuple(prepared.values()), created, self.by_gtid)
+
+    @property
+    def family(self) -> Family:
+        return Family.MARIADB if self.server.isdigit() else Family.MYSQL
 
     @property
     def order(self) -> tuple[int, int]:
