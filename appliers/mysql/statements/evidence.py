@@ -1,0 +1,126 @@
+"""What shows, after a crash, whether a DDL statement ran."""
+
+import hashlib
+import re
+from collections import Counter
+from enum import Enum, auto
+from itertools import pairwise
+from typing import NamedTuple
+
+import pymysql
+
+from appliers.mysql.catalogue import describe
+from appliers.mysql.server import Connection, query, quote
+from thl.events import Statement
+from thl.sql import Kind, Name, Summary, tokens
+
+_SHOWN_AS = {
+    **dict.fromkeys(("TABLE", "INDEX", "VIEW", "SEQUENCE"), "TABLE"),
+    **{kind: kind for kind in ("DATABASE", "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT")},
+}
+# Running these twice in a row leaves what running them once does.
+REPEATABLE = frozenset({"TRUNCATE", "ANALYZE", "OPTIMIZE", "REPAIR", "FLUSH", "GRANT", "SET"})
+_ABSENT = (1049, 1146, 1305, 1360, 1539)
+_HIDDEN = (1044, 1142, 1227, 1356, 1370, 1449)  # from this account, or a view whose tables or definer are gone
+_COUNTER = re.compile(rb" AUTO_INCREMENT=\d+")  # a restart or a rollback can change it
+
+
+class Probe(NamedTuple):
+    what: str  # a word for SHOW CREATE, or "ID" or "DATA" of a table
+    schema: str
+    name: str
+
+
+Evidence = dict[Probe, str | None]  # None where the object does not exist
+
+
+class Verdict(Enum):
+    NOT_RUN = auto()
+    DONE = auto()
+    TORN = auto()
+
+
+def gather(connection: Connection, statement: Statement, summary: Summary) -> Evidence:
+    what = _SHOWN_AS.get(summary.kind)
+    if what is None or summary.verb in REPEATABLE:
+        return {}
+    objects = summary.objects[:1] if what == "TRIGGER" else summary.objects
+    evidence = {probe: look(connection, probe) for probe in (Probe(what, *name) for name in objects)}
+    if (summary.verb, summary.kind) == ("ALTER", "TABLE") and objects:
+        evidence |= _beyond_definitions(connection, statement, objects)
+    return evidence
+
+
+def _beyond_definitions(connection: Connection, statement: Statement, objects: tuple[Name, ...]) -> Evidence:
+    """Two kinds of ALTER move data and may leave every definition as it was."""
+    words = list(tokens(statement))
+    keywords = [word.keyword for word in words]
+    if ("EXCHANGE", "PARTITION") in pairwise(keywords):
+        by_id = Probe("ID", *objects[-1])
+        if table_id := look(connection, by_id):
+            return {by_id: table_id}
+        probe = Probe("DATA", *objects[-1])
+        return {probe: look(connection, probe)}
+    names = Counter(word.text.lower() for word in words if word.kind in (Kind.WORD, Kind.QUOTED))
+    for index, keyword in enumerate(keywords):
+        if keyword == "CHANGE" or keywords[index : index + 2] == ["RENAME", "COLUMN"]:
+            clause = (
+                word for word in words[index + 1 : index + 7] if word.keyword not in ("COLUMN", "TO", "IF", "EXISTS")
+            )
+            old, new, *_ = [word.text.lower() for word in clause] + ["", ""]
+            if old != new and names[old] > 1:  # another column may take the old name
+                probe = Probe("DATA", *objects[0])
+                return {probe: look(connection, probe)}
+    return {}
+
+
+def look(connection: Connection, probe: Probe) -> str | None:
+    what, schema, name = probe
+    if what == "ID":
+        return _innodb_id(connection, schema, name)
+    if what == "DATA":
+        return _checksum(connection, schema, name)
+    try:
+        row = query(connection, f"SHOW CREATE {what} {quote(schema, name) if name else quote(schema)}")[0]
+    except pymysql.Error as error:
+        if error.args[0] not in _ABSENT + _HIDDEN:
+            raise
+        return None if error.args[0] in _ABSENT else "hidden"
+    text = b"\0".join(value if isinstance(value, bytes) else str(value).encode() for value in row)
+    return hashlib.sha256(_COUNTER.sub(b"", text)).hexdigest()
+
+
+def _innodb_id(connection: Connection, schema: str, name: str) -> str | None:
+    """None without PROCESS, in another engine, or for a name that InnoDB spells in its own way."""
+    for view in ("innodb_tables", "innodb_sys_tables"):
+        try:
+            sql = f"SELECT table_id FROM information_schema.{view} WHERE CAST(name AS BINARY) = %s"
+            return next((str(table_id) for (table_id,) in query(connection, sql, f"{schema}/{name}")), None)
+        except pymysql.Error as error:
+            if error.args[0] not in (1109, *_HIDDEN):
+                raise
+    return None
+
+
+def _checksum(connection: Connection, schema: str, name: str) -> str | None:
+    """CHECKSUM TABLE will not do: it can differ between two runs on JSON and virtual columns."""
+    table = describe(connection, schema, name)
+    if table is None:
+        return None
+    stored = (quote(column.name) for column in table.columns if not column.virtual)
+    values = ", ".join(f"COALESCE(SHA2(CAST({column} AS BINARY), 224), '')" for column in stored)
+    row_hash = f"CAST(CONV(LEFT(SHA2(CONCAT_WS(',', {values}), 224), 15), 16, 10) AS UNSIGNED)"
+    [(count, total)] = query(connection, f"SELECT COUNT(*), SUM({row_hash}) FROM {quote(schema, name)}")
+    return f"{count}:{total}"
+
+
+def judge(summary: Summary, before: Evidence, now: Evidence) -> Verdict:
+    """For every statement but RENAME TABLE."""
+    if now == before or (summary.verb, summary.kind) == ("DROP", "DATABASE"):
+        return Verdict.DONE if now != before and not any(now.values()) else Verdict.NOT_RUN
+    left = sum(value is not None for probe, value in now.items() if probe.what not in ("ID", "DATA"))
+    if summary.verb == "DROP" and summary.kind != "INDEX":
+        return Verdict.TORN if left else Verdict.DONE
+    if summary.verb == "CREATE" and summary.kind != "INDEX":  # OR REPLACE may have got as far as its DROP
+        return Verdict.DONE if left else Verdict.NOT_RUN
+    return Verdict.DONE if left else Verdict.TORN

@@ -1,0 +1,175 @@
+"""Takes a transaction's statements in order, and sends each the way its kind needs."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import pymysql
+
+from appliers.mysql.login import explain
+from appliers.mysql.server import Connection, Server
+from appliers.mysql.statements.load import Files, check_load, local_clause, send_load
+from appliers.mysql.statements.once import Once
+from appliers.mysql.statements.rewrite import edits_for, failed_in_part
+from appliers.mysql.statements.session import Session
+from appliers.mysql.statements.temporary import TemporaryTables
+from appliers.mysql.statements.text import Edit, edited
+from thl.charsets import statement_text
+from thl.errors import ReplicatorError, RetryableError
+from thl.events import Event, FileBlock, Statement
+from thl.sql import Summary, UnreadableError, summarize
+
+_SAVEPOINT = re.compile(rb"(?:SAVEPOINT|ROLLBACK TO) `[ -_a-~]+`")  # means the same in every session
+_INTERRUPTED = frozenset({1053, 1158, 1159, 1160, 1161, 1184, 1205, 1213, 1317, 1927, 1969, 3024})
+_DUPLICATE_KEY = frozenset({1022, 1062, 1586})
+_ONLY_BETWEEN_TRANSACTIONS = frozenset({1179, 1766, 1787})
+_DETAIL_CHARACTERS = 4000
+_BY_HAND = "Make the target match the source and bring it online, or make the change by hand and skip this transaction."
+_NEXT_STEPS = {
+    1418: "Run SET GLOBAL log_bin_trust_function_creators = ON on the target, as on the source.",
+    1064: "The target cannot parse it. Make the same change there by hand, and skip this transaction.",
+}
+
+
+class StatementReplayer:
+    """Belongs to one connection. Make it between transactions, while holding the apply lock.
+
+    `defaults` are the session variables that the applier relies on, as SQL values.
+    """
+
+    def __init__(self, connection: Connection, server: Server, state_schema: str, defaults: Mapping[str, str]) -> None:
+        self._connection = connection
+        self._session = Session(connection, server, defaults)
+        self._files = Files()
+        with _explained(f"reading the state in {state_schema}"):
+            self._once = Once(connection, state_schema)
+            self._temporary = TemporaryTables(self._session, state_schema)
+
+    def resume(self, applied_seqno: int) -> None:
+        self._once.resume(applied_seqno)
+
+    def source_restarted(self) -> None:
+        """Call it before any change of the transaction that says so."""
+        with _explained("dropping temporary tables"):
+            self._temporary.drop_all()
+
+    def forget(self) -> None:
+        """The checkpoint was reset or set by hand, so nothing that we noted about the log holds."""
+        with _explained("clearing the state of statements"):
+            self._once.forget()
+            self._temporary.drop_all()
+
+    def finish(self, event: Event) -> None:
+        """Call it after a transaction's last change, before the checkpoint is written."""
+        self._files.clear()
+        with _explained(f"recording the temporary tables of seqno {event.seqno}"):
+            self._temporary.save()
+
+    def replay(self, change: Statement | FileBlock, event: Event, ordinal: int) -> bool:
+        """Whether table definitions may have changed. A transaction is open on return, after DDL a new one."""
+        if isinstance(change, FileBlock):
+            self._files.append(change)
+            return False
+        if _SAVEPOINT.fullmatch(change.sql):
+            with _explained("replaying a savepoint"):
+                self._session.run(change.sql)
+            return False
+        summary = summarize(change)
+        try:
+            self._replay(change, summary, event.seqno, ordinal)
+            self._session.ensure_transaction()
+        except (pymysql.Error, UnreadableError, ReplicatorError) as error:
+            failure = error if isinstance(error, ReplicatorError) else _failure(error, change, summary)
+            failure.detail = f"{failure.detail}\n{statement_text(change)[:_DETAIL_CHARACTERS]}".strip()
+            raise failure from None
+        return summary.is_ddl
+
+    def _replay(self, statement: Statement, summary: Summary, seqno: int, ordinal: int) -> None:
+        if statement.error_code in _INTERRUPTED:
+            raise ReplicatorError(
+                f"The source logged {_title(summary)} that was interrupted halfway (error {statement.error_code}), "
+                "and no replay would stop at the same row. Copy its tables from the source, and skip this transaction."
+            )
+        if self._temporary.only_drops_lost(statement, summary):
+            return
+        on_temporary = summary.temporary or self._temporary.holds(statement, summary)
+        if not on_temporary and self._once.is_behind(seqno, ordinal):
+            return
+        with self._temporary.in_thread_of(statement, summary):
+            edits = edits_for(statement, summary, self._session)
+            if summary.is_ddl:
+                self._session.run("COMMIT")
+            if summary.is_ddl and not on_temporary:
+                self._once.run(
+                    statement, summary, seqno, ordinal, lambda more: self._send(statement, summary, edits + more)
+                )
+                return
+            try:
+                self._send(statement, summary, edits)
+            except pymysql.Error as error:
+                if not (summary.temporary and ordinal == 0 and error.args[0] in _ONLY_BETWEEN_TRANSACTIONS):
+                    raise
+                self._session.run("COMMIT")  # of nothing
+                self._send(statement, summary, edits)
+
+    def _send(self, statement: Statement, summary: Summary, edits: Sequence[Edit]) -> None:
+        """Succeeds if the statement ends as it did on the source."""
+        if statement.load:
+            edits = [*edits, local_clause(self._connection, statement)]
+        sql = edited(statement.sql, edits)
+        if len(sql) + 2 > self._session.packet_limit:
+            raise ReplicatorError(
+                f"A statement of {len(sql)} bytes is over the target's max_allowed_packet of "
+                f"{self._session.packet_limit}. Raise it there: SET GLOBAL max_allowed_packet = 1073741824."
+            )
+        expected = 0 if failed_in_part(statement, summary) else statement.error_code
+        with self._session.as_source(statement, summary):
+            try:
+                self._execute(statement, sql)
+            except pymysql.Error as error:
+                if expected and (error.args[0] == expected or {error.args[0], expected} <= _DUPLICATE_KEY):
+                    return
+                raise
+        if expected:
+            raise ReplicatorError(
+                f"The source logged {_title(summary)} that failed halfway with error {expected}, but on the target it "
+                "succeeded, so they differ. Copy its tables from the source, and skip this transaction."
+            )
+
+    def _execute(self, statement: Statement, sql: bytes) -> None:
+        if not statement.load:
+            self._session.run(sql)
+            return
+        with self._files.take(statement.load[0]) as file:
+            check_load(self._connection, statement, send_load(self._connection, sql, file))
+
+
+@contextmanager
+def _explained(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except pymysql.Error as error:
+        raise explain(error, doing) from None
+
+
+def _title(summary: Summary) -> str:
+    """Says which statement it is, without any of its values."""
+    verb = f"{summary.verb} {summary.kind}" if summary.verb in ("CREATE", "ALTER", "DROP") else summary.verb
+    article = "an" if verb.startswith(tuple("AEIOU")) else "a"
+    return f"{article} {verb or 'logged'} statement" + "".join(f" on {name}" for name in summary.objects[:1])
+
+
+def _failure(error: pymysql.Error | UnreadableError, statement: Statement, summary: Summary) -> ReplicatorError:
+    if isinstance(error, UnreadableError):
+        return ReplicatorError(f"Cannot follow {_title(summary)}: {error}. Run it by hand, and skip this transaction.")
+    doing = f"replaying {_title(summary)}"
+    if statement.schema and "'information_schema'" in str(error):  # the stand-in for a schema that is not there
+        return ReplicatorError(
+            f"Schema {statement.schema} is missing on the target or closed to this account, and is needed for {doing}. "
+            "Create it and grant privileges on it, or leave it out with the target's `ignore`."
+        )
+    failure = explain(error, doing)
+    if isinstance(failure, RetryableError) or not failure.detail:  # it has its next step
+        return failure
+    expected = f" The source had error {statement.error_code}." if statement.error_code else ""
+    return ReplicatorError(f"{failure}{expected} {_NEXT_STEPS.get(error.args[0], _BY_HAND)}", detail=failure.detail)

@@ -1,0 +1,152 @@
+"""The few edits that make a statement do on a target what it did on the source."""
+
+from collections.abc import Iterator, Sequence
+
+from appliers.mysql.server import Server, quote
+from appliers.mysql.statements.session import Session
+from appliers.mysql.statements.text import Edit, mentions
+from thl.charsets import charset_of
+from thl.errors import ReplicatorError
+from thl.events import Statement
+from thl.sql import Kind, Summary, Token, tokens
+from thl.tables import Family
+
+_ACCOUNT_FAILED = 1396
+_UNKNOWN_TABLE = 1051
+
+
+class Words:
+    """A statement's tokens, with the depth of each in parentheses."""
+
+    def __init__(self, statement: Statement) -> None:
+        self.tokens: Sequence[Token] = list(tokens(statement))
+        self.keywords = [token.keyword for token in self.tokens]
+        self.depths, depth = [], 0
+        for keyword in self.keywords:
+            depth -= keyword == ")"
+            self.depths.append(depth)
+            depth += keyword == "("
+
+    def at(self, index: int, *keywords: str) -> bool:
+        return index >= 0 and tuple(self.keywords[index : index + len(keywords)]) == keywords
+
+    def find(self, *keywords: str) -> list[int]:
+        return [
+            index for index, first in enumerate(self.keywords) if first == keywords[0] and self.at(index, *keywords)
+        ]
+
+    def replace(self, index: int, count: int, text: bytes) -> Edit:
+        return Edit(self.tokens[index].start, self.tokens[index + count - 1].end, b" %s " % text)
+
+    def after(self, index: int, text: str) -> Edit:
+        return Edit.insert(self.tokens[index].end, text)
+
+
+def failed_in_part(statement: Statement, summary: Summary) -> bool:
+    """Older servers drop the tables and accounts that exist, and log the error for the rest. Newer ones drop none."""
+    dropped_tables = statement.error_code == _UNKNOWN_TABLE and summary.verb == "DROP"
+    return dropped_tables or (statement.error_code == _ACCOUNT_FAILED and summary.verb in ("CREATE", "DROP"))
+
+
+def edits_for(statement: Statement, summary: Summary, session: Session) -> list[Edit]:
+    if not summary.is_ddl and not summary.temporary:
+        unset = not statement.schema and mentions(statement, "DATABASE", "SCHEMA")
+        return list(_without_schema(Words(statement))) if unset else []
+    words = Words(statement)
+    edits = list(_known_collations(words, session))
+    if summary.kind in ("TABLE", "DATABASE") and (collation := session.unset_utf8mb4_default(statement)):
+        edits += _spell_out_collation(words, collation)
+    if failed_in_part(statement, summary) or (summary.verb == "DROP" and summary.temporary):
+        edits += _if_it_applies(words, summary)
+    if (summary.verb, summary.kind) == ("CREATE", "TABLE"):
+        edits += [words.replace(index, 2, b"") for index in words.find("START", "TRANSACTION")[-1:]]
+    elif summary.kind == "EVENT" and summary.verb != "DROP":
+        edits += [*_disable_event(words, summary.verb, session.server), *_event_definer(words, statement)]
+    elif summary.kind in ("USER", "ROLE"):
+        edits += _name_current_user(words, statement, len(words.tokens))
+    return edits
+
+
+def _without_schema(words: Words) -> Iterator[Edit]:
+    for index in words.find("DATABASE", "(", ")") + words.find("SCHEMA", "(", ")"):
+        if not words.at(index - 1, "."):
+            yield words.replace(index, 3, b"NULL")
+
+
+def _known_collations(words: Words, session: Session) -> Iterator[Edit]:
+    for index in words.find("COLLATE"):
+        index += 1 + words.at(index + 1, "=")
+        name = words.tokens[index].text.lower() if index < len(words.tokens) else ""
+        if (nearest := session.collations.nearest(name)) and nearest != name:
+            yield words.replace(index, 1, nearest.encode())
+
+
+def _spell_out_collation(words: Words, collation: str) -> Iterator[Edit]:
+    """Adds it to each column, table or database that names utf8mb4 and no collation."""
+    query = min(words.find("SELECT"), default=len(words.tokens))
+    bare: list[int] = []
+    collated = False
+    for index, keyword in enumerate([*words.keywords[:query], ","]):
+        depth = words.depths[index] if index < query else 0
+        if (keyword == "," and depth <= 1) or (keyword == ")" and depth == 0 and words.at(0, "CREATE")):
+            yield from (words.after(place, f"COLLATE {collation}") for place in bare if not collated)
+            bare, collated = [], False
+        elif depth <= 1:
+            collated = collated or keyword in ("COLLATE", "BINARY")
+            before = index - 1 - words.at(index - 1, "=")
+            named = words.at(before, "CHARSET") or words.at(before - 1, "CHARACTER", "SET")
+            if named and words.tokens[index].text.lower() == "utf8mb4" and not words.at(index + 1, ")", ")"):
+                bare.append(index)
+
+
+def _if_it_applies(words: Words, summary: Summary) -> Iterator[Edit]:
+    for index in (words.find(summary.kind) or words.find("TABLES"))[:1]:
+        if not words.at(index + 1, "IF"):
+            yield words.after(index, "IF NOT EXISTS" if summary.verb == "CREATE" else "IF EXISTS")
+
+
+def _disable_event(words: Words, verb: str, target: Server) -> Iterator[Edit]:
+    """Its effects are in the log, so it must not run on the target too."""
+    renamed = target.family == Family.MYSQL and target.version >= (8, 2)
+    disabled = "DISABLE ON REPLICA" if renamed else "DISABLE ON SLAVE"
+    name = words.find("EVENT")[0] + 1
+    name += 3 * words.at(name, "IF", "NOT", "EXISTS")
+    for index in range(name + 1, len(words.tokens)):
+        keyword = words.keywords[index]
+        if words.depths[index] or words.keywords[index - 1] in (".", "TO"):
+            continue
+        if keyword == "ENABLE":
+            yield words.replace(index, 1, disabled.encode())
+        elif words.at(index, "DISABLE", "ON"):
+            yield words.replace(index, 3, disabled.encode())
+        elif keyword in ("COMMENT", "DO") and verb == "CREATE":
+            yield Edit.insert(words.tokens[index].start, disabled)
+        if keyword in ("ENABLE", "DISABLE", "COMMENT", "DO"):
+            return
+
+
+def _event_definer(words: Words, statement: Statement) -> Iterator[Edit]:
+    """ALTER EVENT hands the event to whoever runs it."""
+    event = words.find("EVENT")[0]
+    if words.at(event - 1, "ALTER") and statement.options.get("##invoker_user"):
+        yield words.replace(event, 1, b"DEFINER = %s EVENT" % _invoker(statement))
+    yield from _name_current_user(words, statement, event)
+
+
+def _name_current_user(words: Words, statement: Statement, end: int) -> Iterator[Edit]:
+    for index, token in enumerate(words.tokens[:end]):
+        called = words.at(index + 1, "(", ")")
+        if token.kind == Kind.WORD and (token.keyword == "CURRENT_USER" or (token.keyword == "USER" and called)):
+            yield words.replace(index, 3 if called else 1, _invoker(statement))
+
+
+def _invoker(statement: Statement) -> bytes:
+    options = statement.options
+    account = f"{quote(str(options.get('##invoker_user', '')))}@{quote(str(options.get('##invoker_host', '')))}"
+    charset = charset_of(int(options.get("character_set_client", 0)), statement.family) or ""
+    if not options.get("##invoker_user") or not (account.isascii() or charset.startswith("utf8")):
+        raise ReplicatorError(
+            "A statement names CURRENT_USER, and the log does not say in a usable way who that was. "
+            "Make the same change on the target by hand, and skip this transaction."
+        )
+    return account.encode()
