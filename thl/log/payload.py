@@ -5,43 +5,44 @@ column's types be checked at once, and puts like next to like for the compressor
 """
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, islice, repeat
-from types import NoneType
-from typing import Any, Final, NamedTuple, TypeVar
+from types import NoneType, UnionType
+from typing import Any, Final, NamedTuple, TypeVar, Union, get_args, get_origin
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import msgpack
 
 from thl.errors import ReplicatorError
 from thl.events import ACTION_NAMES, Change, Event, FileBlock, Rows, Statement, UserVariable
-from thl.position import Position
+from thl.position import Position, Prepared
 from thl.tables import Column, Family, Table
 
 MAX_FRAME_BYTES: Final = 3 << 29  # 1.5 GiB: the server's largest event is 1 GiB
 _MAX_ITEMS: Final = 1 << 22  # in one array
 
 _Types = tuple[set[Any], ...]
-_INT: Final[set[type]] = {int}
-_STR: Final[set[type]] = {str}
-_BYTES: Final[set[type]] = {bytes}
-_TUPLE: Final[set[type]] = {tuple}
-_FLAG: Final[set[type]] = {bool, int}
-_EVENT: Final[_Types] = (
-    *(_INT, _INT, _FLAG, _INT, {float, int}, _STR, _INT, _STR, _INT, _INT, _INT, _INT, _STR),
-    *(_INT, {dict, NoneType}),  # the number of changes stands in for the changes
-)
-_ROWS: Final[_Types] = (_INT, _INT, _INT, _INT, _BYTES, _INT)
-_STATEMENT: Final[_Types] = (_BYTES, _STR, _STR, _INT, {dict}, _TUPLE, _INT, _FLAG, _INT, {tuple, NoneType}, _INT)
-_VARIABLE: Final[_Types] = (_STR, _INT, _INT, {bytes, NoneType}, _FLAG)
-_BLOCK: Final[_Types] = (_INT, _BYTES)
-_COLUMN: Final[_Types] = (
-    *(_INT, _INT, _FLAG, _STR, {bool, int, NoneType}),
-    *({str, NoneType}, {tuple, NoneType}, _STR, _FLAG),
-)
-_POSITION: Final[_Types] = (_STR, _INT, _STR, _STR, _TUPLE)
-_PREPARED: Final[_Types] = (_STR, _INT, _STR, _INT, _STR)
+_STORED_AS: Final[dict[Any, set[Any]]] = {bool: {bool, int}, float: {float, int}, Mapping: {dict}, Family: {str}}
+
+
+def _stored_types(hint: Any) -> set[Any]:
+    """What msgpack may give for a field with this annotation."""
+    if get_origin(hint) in (Union, UnionType):
+        return set().union(*map(_stored_types, get_args(hint)))
+    hint = get_origin(hint) or hint
+    return _STORED_AS.get(hint, {hint})
+
+
+def _fields(record: type, **stand_ins: type) -> _Types:
+    return tuple(map(_stored_types, (record.__annotations__ | stand_ins).values()))
+
+
+# These records are stored in the order of their fields, so changing one (Column aside) needs a new format version.
+_EVENT: Final = _fields(Event, changes=int)  # how many
+_ROWS: Final = _fields(Rows, table=int)  # its index in the frame
+_STATEMENT, _VARIABLE, _BLOCK, _COLUMN = map(_fields, (Statement, UserVariable, FileBlock, Column))
+_POSITION, _PREPARED = map(_fields, (Position, Prepared))
 _TAGS: Final[dict[type, int]] = {Rows: 0, Statement: 1, FileBlock: 2}
 _CHANGES: Final = Event._fields.index("changes")
 
@@ -177,11 +178,11 @@ def _unpack_changes(tags: bytes, rows: list[Change], statements: Sequence[Any], 
 
 def _unpack_statement(stored: Sequence[Any]) -> Statement:
     sql, schema, family, timestamp, options, variables, *rest = stored
-    _check_columns([tuple(options), tuple(options.values())], (_STR, {int, bool, str}))
+    _check_columns([tuple(options), tuple(options.values())], ({str}, {int, bool, str}))
     variables = tuple(UserVariable(*variable) for variable in _checked(variables, _VARIABLE))
     statement = Statement(sql, schema, Family(family), timestamp, options, variables, *rest)
     if statement.load is not None:
-        _checked([statement.load], (_INT,) * 4)
+        _checked([statement.load], ({int},) * 4)
     return statement
 
 
@@ -214,11 +215,11 @@ def _unpack_table(stored: dict[str, Any]) -> Table:
     schema, name, fields, key, table_map = (
         stored[field] for field in ("schema", "name", "columns", "key", "table_map")
     )
-    _checked([(schema, name, fields, key, table_map)], (_STR, _STR, {dict}, {tuple, NoneType}, _BYTES))
+    _checked([(schema, name, fields, key, table_map)], ({str}, {str}, {dict}, {tuple, NoneType}, {bytes}))
     count = len(fields["type"])
     fields = {field: (default,) * count for field, default in Column._field_defaults.items()} | fields
     columns = [fields[field] for field in Column._fields]
     _check_columns(columns, _COLUMN)
-    _check_columns([tuple(chain.from_iterable(filter(None, fields["labels"]))), key or ()], (_STR, _INT))
+    _check_columns([tuple(chain.from_iterable(filter(None, fields["labels"]))), key or ()], ({str}, {int}))
     _require(all(0 <= index < count for index in key or ()), "a key names no column")
     return Table(schema, name, tuple(_records(Column, columns)), key, Family(stored["family"]), table_map)

@@ -27,9 +27,13 @@ class LogWriter:
     _boundary: int  # where its last whole transaction ends
     _fragno: int  # the next fragment's, so not 0 inside a transaction
 
-    def __init__(self, directory: Path | str, *, file_size: int, compression: bool, keys: Keyring | None) -> None:
+    def __init__(
+        self, directory: Path | str, *, file_size: int, compression: bool, keys: Keyring | None, encryption: bool = True
+    ) -> None:
+        """Without `encryption`, the keys only open what is there already."""
         self.directory = Path(directory)
         self._file_size, self._compression, self._keys = file_size, compression, keys
+        self._sealing = keys if encryption else None
         self._file: DataFile | None = None
         self._usable = True
         self._forget_log()
@@ -169,14 +173,15 @@ class LogWriter:
         """A transaction never spans files."""
         file = self._open_file()
         full = self._offset >= self._file_size and self._offset > file.start
-        changed = (file.compressed, file.key_id) != (self._compression, self._keys.current_id if self._keys else None)
+        key_id = self._sealing.current_id if self._sealing else None
+        changed = (file.compressed, file.key_id) != (self._compression, key_id)
         return self._start_file(file.number + 1) if (full or changed) and not self._fragno else file
 
     def _start_file(self, number: int) -> DataFile:
         origin = Frame(self.position, [self.last] if self.last else [], self.position)
         self._usable = False  # once a newer file may exist, the old one must not grow
         create_file(
-            file_path(self.directory, number), self.log_id, self.next_seqno, origin, self._compression, self._keys
+            file_path(self.directory, number), self.log_id, self.next_seqno, origin, self._compression, self._sealing
         )
         file = DataFile(self.directory, number, self._keys, writable=True)
         if self._file:

@@ -1,0 +1,119 @@
+import random
+import tracemalloc
+
+import msgpack
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.thl.log.building import ITEM, ORIGIN, event, events, insert, plain, table
+from thl.errors import ReplicatorError
+from thl.events import FileBlock, Rows, Statement, UserVariable
+from thl.log import Frame
+from thl.log.payload import pack_frame, unpack_frame
+from thl.position import Position, Prepared
+from thl.tables import Column, Family, Table
+
+number = st.integers(0, 2**64 - 1)
+text = st.text(st.characters(), max_size=5)
+data = st.binary(max_size=9)
+family = st.sampled_from(Family)
+
+
+def tuples(items):
+    return st.lists(items, max_size=3).map(tuple)
+
+
+columns = st.builds(
+    Column,
+    *(number, number, st.booleans(), text, st.none() | st.booleans(), st.none() | text),
+    *(st.none() | tuples(text), text, st.booleans()),
+)
+tables = st.builds(Table, text, text, tuples(columns), st.sampled_from([None, ()]), family, data)
+variables = st.builds(UserVariable, text, number, number, st.none() | data, st.booleans())
+changes = (
+    st.builds(Rows, tables, st.integers(0, 3), number, number, data, number)
+    | st.builds(FileBlock, number, data)
+    | st.builds(
+        Statement,
+        *(data, text, family, number, st.dictionaries(text, number | text, max_size=3), tuples(variables)),
+        *(number, st.booleans(), number, st.none() | st.tuples(number, number, number, number), number),
+    )
+)
+positions = st.builds(Position, text, number, text, text, tuples(st.builds(Prepared, text, number, text, number, text)))
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(positions, st.lists(tuples(changes), max_size=4), positions)
+def test_any_frame_comes_back_equal(before, change_lists, after):
+    listed = [event(n, metadata={"undone": ((0, n),)})._replace(changes=c) for n, c in enumerate(change_lists)]
+    frame = Frame(before, listed, after)
+    assert plain(unpack_frame(pack_frame(frame))) == plain(frame)
+
+
+def first_table(data):
+    return unpack_frame(data).events[0].changes[0].table
+
+
+def frame_on(into):
+    return pack_frame(Frame(ORIGIN, [event(0, insert(1, into=into))], ORIGIN))
+
+
+def test_a_table_that_is_held_stays_one_object_however_many_others_pass():
+    held = first_table(frame_on(table()))
+    for n in range(2500):
+        assert first_table(frame_on(table(name=f"t{n}"))) is not held
+    assert first_table(frame_on(table())) is held
+
+
+def test_tables_may_gain_and_lack_fields():
+    stored = msgpack.unpackb(frame_on(ITEM))
+    fields = msgpack.unpackb(stored[2][0])
+    fields["engine"] = "later"
+    fields["columns"]["comment"] = ["a", "b"]
+    del fields["columns"]["hidden"]
+    stored[2][0] = msgpack.packb(fields)
+    assert plain(first_table(msgpack.packb(stored))) == plain(ITEM)
+
+
+@pytest.mark.parametrize(
+    ("listed", "cause"),
+    [
+        ([event(0), event(2)], "gap"),
+        ([event(0), event(1, last=False)], "not alone"),
+        ([event(0)._replace(file=7)], "wrong type"),
+        ([event(0, insert(1)._replace(action=9))], "action"),
+    ],
+)
+def test_a_frame_that_breaks_the_rules_is_refused(listed, cause):
+    with pytest.raises(ReplicatorError, match=cause):
+        unpack_frame(pack_frame(Frame(ORIGIN, listed, ORIGIN)))
+
+
+def test_mangled_bytes_give_only_our_error():
+    statement = Statement(b"DO 1", "s", Family.MYSQL, 1, {"a": 1}, (UserVariable("v", 0, 8, b"x", False),))
+    good = pack_frame(Frame(ORIGIN, [*events(0, 2), event(2, statement, FileBlock(1, b"x"))], ORIGIN))
+    chance, refused = random.Random(1), 0
+    for _ in range(5000):
+        bad = bytearray(good)
+        for _ in range(chance.randint(1, 3)):
+            bad[chance.randrange(len(bad))] = chance.randrange(256)
+        try:
+            unpack_frame(bytes(bad))
+        except ReplicatorError:
+            refused += 1
+    assert refused > 2000
+    for length in range(len(good)):
+        with pytest.raises(ReplicatorError):
+            unpack_frame(good[:length])
+
+
+def test_arrays_that_only_claim_to_be_long_cost_no_memory():
+    claims = (b"\xdd" + (100_000).to_bytes(4, "big")) * 500 + bytes(100_000)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ReplicatorError):
+            unpack_frame(claims)
+        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+    finally:
+        tracemalloc.stop()
