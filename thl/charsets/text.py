@@ -17,7 +17,7 @@ from thl.errors import ReplicatorError
 from thl.events import Statement
 
 Errors = Literal["strict", "surrogateescape", "question_mark"]
-codecs.register_error("question_mark", lambda error: ("?", error.end))  # type: ignore[attr-defined]
+codecs.register_error("question_mark", lambda error: ("?", error.end))
 
 UNICODE: Final = {  # codec and the most bytes in a character
     "utf8mb4": ("utf-8", 4),
@@ -103,7 +103,7 @@ def decoder(charset: str, errors: Errors = "question_mark") -> Callable[[bytes],
     table = "".join(character or "\ufffe" for character in each)  # charmap's mark for an undefined byte
     if errors == "surrogateescape":  # which covers only bytes from 0x80 up
         table = table[:127] + "\x7f" + table[128:]
-    return lambda data: codecs.charmap_decode(data, errors, table)[0]  # type: ignore[arg-type]
+    return lambda data: codecs.charmap_decode(data, errors, table)[0]
 
 
 def _multi_byte_decoder(charset: str, errors: Errors) -> Callable[[bytes], str]:

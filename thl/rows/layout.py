@@ -5,6 +5,7 @@ only of our own templates and integers, never of names or values. In it `d` is t
 """
 
 import re
+import struct
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from types import CodeType
@@ -165,7 +166,9 @@ def walk_partial_header(table: Table) -> Iterator[str]:
     yield "else: diffs = 0; p += 1"
 
 
-def image_loop(table: Table, body: list[str], names: Mapping[str, object]) -> Callable[[bytes, int], list[Any]]:
+def image_loop(
+    table: Table, body: list[str], names: Mapping[str, object], setup: str = ""
+) -> Callable[[bytes, int], list[Any]]:
     """A function of the data and its first image's offset that runs `body` for each row and returns what it `add`s.
 
     A row with no logged columns takes no bytes. The servers read such an event as one row, and so do we.
@@ -175,15 +178,16 @@ def image_loop(table: Table, body: list[str], names: Mapping[str, object]) -> Ca
     found = []
     add = found.append
     end = len(d)
+    {setup}
     try:
         while True:
             row = p{indented}
             if p >= end or p == row: break
-    except IndexError: p = -1
-    except errors as error: raise damaged(table, error) from None
+    except (IndexError, struct.error): p = -1
+    except ValueError as error: raise damaged(table, error) from None
     if p != end: raise damaged(table, 'its images do not fit its length')
     return found"""
-    scope: dict[str, Any] = {"errors": ValueError, **names, "damaged": damaged, "table": table}
+    scope: dict[str, Any] = {**names, "struct": struct, "damaged": damaged, "table": table}
     exec(_compile(source), scope)
     read: Callable[[bytes, int], list[Any]] = scope["read"]
     return read

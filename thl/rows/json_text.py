@@ -1,0 +1,85 @@
+"""JSON documents as MySQL prints them, and diffs applied as it applies them."""
+
+import base64
+import json
+import re
+from typing import Any
+
+from thl.errors import ReplicatorError
+from thl.rows import types as t
+from thl.rows.json_binary import MAX_DEPTH
+from thl.rows.numbers import double_text
+from thl.rows.values import Json, JsonDiff, JsonDiffs, Opaque
+
+_plain_text = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+_LEG = re.compile(r'\.("(?:[^"\\]|\\.)*"|[^.\["]+)|\[(?:(\d{1,10})|last(?:-(\d{1,10}))?)\]')
+
+
+def json_text(document: Json) -> str:
+    return _plain_text(document.value) if document.plain else _text(document.value)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join([f"{_plain_text(key)}: {_text(item)}" for key, item in value.items()]) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join([_text(item) for item in value]) + "]"
+    if isinstance(value, float):
+        text = double_text(value)
+        return text if "." in text or "e" in text else text + ".0"
+    if not isinstance(value, Opaque):
+        return _plain_text(value)
+    if isinstance(value.value, str):
+        return value.value if value.type == t.NEWDECIMAL else f'"{value.value}"'
+    if value.type == t.VAR_STRING:  # 5.7 printed these in base64, later versions as text
+        return _plain_text(value.value.decode(errors="replace"))
+    return _plain_text(f"base64:type{value.type}:{base64.encodebytes(value.value).decode().rstrip()}")
+
+
+def apply_diffs(document: Json, diffs: JsonDiffs) -> Json:
+    """The document after a partial update, given the one before it, which is left as it is."""
+    root = [_copy(document.value, 0)]
+    try:
+        for diff in diffs:
+            _apply(root, diff)
+        return Json(_copy(root[0], 0))
+    except (LookupError, TypeError, ValueError):
+        raise ReplicatorError(
+            "a JSON diff does not fit the document before it. Check the source's binlog with mysqlbinlog"
+        ) from None
+
+
+def _copy(value: Any, depth: int) -> Any:
+    """With keys in the server's order: by length, then by bytes."""
+    if depth > MAX_DEPTH:
+        raise ValueError
+    if isinstance(value, dict):
+        keys = sorted(value, key=lambda key: (len(key.encode()), key.encode()))
+        return {key: _copy(value[key], depth + 1) for key in keys}
+    return [_copy(item, depth + 1) for item in value] if isinstance(value, list) else value
+
+
+def _apply(root: list[Any], diff: JsonDiff) -> None:
+    parent: Any = root
+    key: Any = 0
+    at = 1
+    while at < len(diff.path):
+        leg = _LEG.match(diff.path, at)
+        if not leg:
+            raise ValueError
+        at, node = leg.end(), parent[key]
+        member, index, from_end = leg.groups()
+        if member and isinstance(node, dict):
+            parent, key = node, json.loads(member) if member[0] == '"' else member
+        elif not member and isinstance(node, list):
+            parent, key = node, int(index) if index else max(len(node) - 1 - int(from_end or 0), 0)
+        elif member or int(index or from_end or 0):  # [0] and [last] of anything but an array mean itself
+            raise ValueError
+    if diff.value is None:
+        del parent[key]
+    elif diff.operation == "INSERT" and isinstance(parent, list):
+        parent.insert(key, _copy(diff.value.value, 0))
+    elif isinstance(parent, dict) and (key in parent) != (diff.operation == "REPLACE"):
+        raise ValueError
+    else:
+        parent[key] = _copy(diff.value.value, 0)
