@@ -38,7 +38,7 @@ def _fields(record: type, **stand_ins: type) -> _Types:
     return tuple(map(_stored_types, (record.__annotations__ | stand_ins).values()))
 
 
-# These records are stored in the order of their fields, so changing one (Column aside) needs a new format version.
+# All but Column are stored in the order of their fields, which is therefore part of the file format.
 _EVENT: Final = _fields(Event, changes=int)  # how many
 _ROWS: Final = _fields(Rows, table=int)  # its index in the frame
 _STATEMENT, _VARIABLE, _BLOCK, _COLUMN = map(_fields, (Statement, UserVariable, FileBlock, Column))
@@ -130,7 +130,9 @@ def _check_columns(columns: Sequence[Sequence[Any]], types: _Types) -> None:
 
 
 def _checked(records: Sequence[Sequence[Any]], types: _Types) -> Sequence[Sequence[Any]]:
-    _check_columns(_by_column(records, types), types)
+    """They may lack their last fields, for which a constructor then has defaults or fails."""
+    columns = _by_column(records, types)
+    _check_columns(columns, types[: len(columns)])
     return records
 
 
@@ -150,9 +152,8 @@ def _deal(changes: list[Change], counts: tuple[int, ...]) -> Iterator[tuple[Chan
 
 
 def _unpack_position(stored: Sequence[Any]) -> Position:
-    _checked([stored], _POSITION)
-    _checked(stored[-1], _PREPARED)
-    return Position.load(stored)
+    position = Position(*_checked([stored], _POSITION)[0])
+    return position._replace(prepared=tuple(Prepared(*entry) for entry in _checked(position.prepared, _PREPARED)))
 
 
 def _unpack_rows(columns: Sequence[Sequence[Any]], packed_tables: Sequence[bytes]) -> list[Change]:
@@ -182,7 +183,8 @@ def _unpack_statement(stored: Sequence[Any]) -> Statement:
     variables = tuple(UserVariable(*variable) for variable in _checked(variables, _VARIABLE))
     statement = Statement(sql, schema, Family(family), timestamp, options, variables, *rest)
     if statement.load is not None:
-        _checked([statement.load], ({int},) * 4)
+        _check_columns([statement.load], ({int},))
+        _require(len(statement.load) == 4, "a LOAD DATA is incomplete")
     return statement
 
 
