@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
@@ -49,6 +50,11 @@ def service_option() -> str | None:
 
 def conf_option() -> str | None:
     return _chosen.get("conf")
+
+
+def sibling_command(name: str) -> Path:
+    """One of our commands, from the same installation as the running one."""
+    return Path(sys.argv[0]).resolve().with_name(name)
 
 
 def printable(text: str) -> str:

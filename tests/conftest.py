@@ -1,8 +1,15 @@
+import os
+import sysconfig
 from contextlib import ExitStack
 
 import pytest
 
 from tests.support.servers import Server
+
+# Tests run the commands of the environment that runs them, and never a config or a systemd from outside.
+os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+for variable in ("REPLICATOR_CONFIG", "NOTIFY_SOCKET", "WATCHDOG_USEC", "JOURNAL_STREAM"):
+    os.environ.pop(variable, None)
 
 
 @pytest.fixture(scope="session")

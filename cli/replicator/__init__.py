@@ -3,10 +3,11 @@
 import os
 
 from cli import app as plumbing
-from cli.replicator import run
+from cli.replicator import demo, init, run
 
 app = plumbing.new_app("Replicate MySQL or MariaDB through a transaction history log (THL).")
-app.command()(run.run)
+for command in (init.init, run.run, demo.demo):
+    app.command()(command)
 
 
 def main() -> None:

@@ -46,7 +46,7 @@ class MySQLSource(Login):
 
     @field_validator("start")
     @classmethod
-    def _known_start(cls, start: str) -> str:
+    def check_start(cls, start: str) -> str:
         start = start.strip()
         if start.lower() in ("current", "earliest", "snapshot"):
             return start.lower()

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+EXTRAS = demo,dev
+PYTEST = $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+.PHONY: demo test test-all bench lint
+
+# Replicate between two throwaway MySQL 8.4 servers, and leave the log in demo/.
+demo: $(VENV)/.demo
+	@$(BIN)/replicator demo
+
+# The tests that need only MySQL 8.4, which they fetch.
+test: $(VENV)/.dev
+	$(PYTEST) -m "not full"
+
+# Every test. Also needs MariaDB from the system; fetches the other MySQL versions.
+test-all: $(VENV)/.dev
+	$(PYTEST)
+
+bench: $(VENV)/.dev
+	PATH="$(BIN):$$PATH" $(BIN)/python -m tests.benchmarks $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[demo]'
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$(EXTRAS)]'
+	@touch $@

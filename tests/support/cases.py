@@ -1,0 +1,47 @@
+"""The SQL cases in tests/cases. Their headers say:
+
+what:               the mistake that the case exposes
+on:                 the versions that it runs on
+across:             the pairs of different versions that it must replicate between
+gtid: off           that it needs servers without GTIDs
+sql-mode: refuses   that plain SQL cannot replay it exactly, so mode = "sql" may stop with a clear error
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass
+class Case:
+    path: Path
+
+    @property
+    def schemas(self):
+        """Its own schema, and a second one that it may create."""
+        name = self.path.stem.replace("-", "_")
+        return name, f"{name}_b"
+
+    @property
+    def gtid(self):
+        return self.header("gtid") != ["off"]
+
+    def header(self, key):
+        found = re.search(rf"^-- {key}: (.*)$", self.path.read_text(encoding="utf-8"), re.MULTILINE)
+        return found[1].split() if found else []
+
+    def runs_between(self, source, target):
+        across = source == target or f"{source}>{target}" in self.header("across")
+        return across and {source, target} <= set(self.header("on"))
+
+    def may_be_refused(self, source, target, mode):
+        by_sql = mode == "sql" or (source == "mariadb") != (target == "mariadb")
+        return by_sql and self.header("sql-mode") == ["refuses"]
+
+    def run_on(self, server):
+        schema = self.schemas[0]
+        create = f"CREATE DATABASE {schema} CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci;\nUSE {schema};\n"
+        server.script(create + self.path.read_text(encoding="utf-8"))
+
+
+CASES = [Case(path) for path in sorted((Path(__file__).parents[1] / "cases").glob("*.sql"))]
