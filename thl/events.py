@@ -56,6 +56,11 @@ class Statement(NamedTuple):
     load: tuple[int, int, int, int] | None = None  # LOAD DATA: file id, start and end of the file clause, duplicates
     size: int = 0
 
+    @property
+    def is_savepoint(self) -> bool:
+        """SAVEPOINT or ROLLBACK TO. The server words these itself."""
+        return self.sql.startswith((b"SAVEPOINT ", b"ROLLBACK TO "))
+
 
 class FileBlock(NamedTuple):
     """A piece of the file that a later LOAD DATA in the same transaction reads."""
@@ -71,8 +76,7 @@ class Event(NamedTuple):
     """`end`, `duration` and `metadata` are final only in a transaction's last fragment.
 
     Keys of `metadata`:
-      xa          "prepare", "commit" or "rollback", with `xid`. Only a prepare has changes.
-      prepared    on an XA commit, the seqno of its prepare; absent if that came before the log began
+      xa          "prepare", "commit" or "rollback", with `xid`. Only a prepare has changes; `Position.prepared` finds it.
       undone      [start, end) ranges of the transaction's changes, counted across fragments, that a ROLLBACK TO
                   or ROLLBACK undid, except in non-transactional tables
       rollback    the transaction ended in ROLLBACK, and is logged for its non-transactional tables

@@ -1,0 +1,88 @@
+"""`tungsten_<service>.trep_commit_seqno`: Tungsten's columns, and the whole checkpoint as JSON beside them."""
+
+import json
+
+import pymysql
+from pymysql.constants import ER
+
+from appliers.interface import Checkpoint
+from appliers.mysql.server import Connection, query, quote
+from appliers.mysql.steps import Step
+from thl.errors import ReplicatorError
+
+_DEFINITION = """(
+    task_id INT NOT NULL PRIMARY KEY,
+    seqno BIGINT,
+    fragno SMALLINT,
+    last_frag CHAR(1),
+    source_id VARCHAR(255),
+    epoch_number BIGINT,
+    eventid VARCHAR(600),
+    applied_latency INT,
+    update_timestamp DATETIME,
+    shard_id VARCHAR(128),
+    extract_timestamp DATETIME,
+    checkpoint LONGTEXT
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"""
+
+
+def state_schema(service: str) -> str:
+    return f"tungsten_{service}"
+
+
+class CheckpointTable:
+    """Its times are in UTC."""
+
+    def __init__(self, connection: Connection, schema: str) -> None:
+        self._connection, self._schema = connection, schema
+        self._table = quote(schema, "trep_commit_seqno")
+
+    def read(self) -> Checkpoint | None:
+        """Writes nothing, because the server may yet turn out to be the source."""
+        try:
+            found = query(self._connection, f"SELECT * FROM {self._table} WHERE task_id = 0")
+        except pymysql.DatabaseError as error:
+            if error.args[0] in (ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR):
+                return None
+            raise
+        if not found:
+            return None
+        try:
+            _, seqno, _, _, source_id, epoch, event_id, *_, stored = found[0]
+            # The columns are what people see and edit, so they are what gets checked against the log.
+            return Checkpoint.from_dict(json.loads(stored))._replace(
+                seqno=int(seqno), epoch=epoch, source_id=source_id, event_id=event_id
+            )
+        except (ValueError, TypeError, KeyError) as error:
+            raise ReplicatorError(
+                f"{self._table} is not this replicator's: Tungsten wrote it, or it was damaged. "
+                "Rename that schema, or use another service name."
+            ) from error
+
+    def create(self) -> None:
+        """Only if it is missing: even IF NOT EXISTS needs the privilege, and is logged."""
+        exists = "SELECT 1 FROM information_schema.tables WHERE table_schema = %s AND table_name = 'trep_commit_seqno'"
+        if not query(self._connection, exists, self._schema):
+            query(self._connection, f"CREATE DATABASE IF NOT EXISTS {quote(self._schema)}")
+            query(self._connection, f"CREATE TABLE {self._table} {_DEFINITION}")
+
+    def delete(self) -> None:
+        query(self._connection, f"DELETE FROM {self._table}")
+
+    def write(self, checkpoint: Checkpoint, now: float, *, first: bool) -> Step:
+        def text(value: str) -> str:
+            return f"_utf8mb4 X'{value.encode().hex()}'"
+
+        def utc(time: float) -> str:
+            return f"TIMESTAMP'1970-01-01 00:00:00' + INTERVAL {int(time)} SECOND"
+
+        values = (
+            f"seqno={checkpoint.seqno:d}, fragno=0, last_frag='1', source_id={text(checkpoint.source_id)}, "
+            f"epoch_number={checkpoint.epoch:d}, eventid={text(checkpoint.event_id)}, "
+            f"applied_latency={min(max(0, int(now - checkpoint.time)), 2**31 - 1) if checkpoint.time else 0}, "
+            f"update_timestamp={utc(now)}, extract_timestamp={utc(checkpoint.time)}, "
+            f"checkpoint={text(json.dumps(checkpoint.as_dict()))}"
+        )
+        if first:
+            return Step(f"INSERT INTO {self._table} SET task_id=0, shard_id='#UNKNOWN', {values}".encode(), 1)
+        return Step(f"UPDATE {self._table} SET {values} WHERE task_id=0".encode(), 1)

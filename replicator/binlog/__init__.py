@@ -1,0 +1,1 @@
+"""The binlog's byte formats. Nothing here talks to a server."""

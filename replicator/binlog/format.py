@@ -1,0 +1,30 @@
+"""The format description that opens each binlog file, and the checksums that it announces."""
+
+import struct
+from typing import Final, NamedTuple
+from zlib import crc32
+
+from replicator.binlog import codes
+from thl.tables import Family
+
+CRC_OF_INTACT: Final = 0x2144DF1C  # the CRC-32 of any bytes followed by their own CRC-32
+
+
+class Format(NamedTuple):
+    family: Family
+    checksum_bytes: int  # at the end of every later event in the file
+    created: int
+    after_restart: bool  # the server began this file as it started
+
+
+def parse_format(raw: bytes) -> Format:
+    created, *_, flags = codes.HEADER.unpack_from(raw)
+    version, server, started, header_bytes = struct.unpack_from("<H50sIB", raw, codes.HEADER_BYTES)
+    if (version, header_bytes) != (4, codes.HEADER_BYTES) or raw[-5] > 1:
+        raise ValueError("it describes a binlog format that is not version 4 with CRC-32 or no checksums")
+    # The checksum is of the event as it will be once the file is closed.
+    closed = raw[:17] + struct.pack("<H", flags & ~codes.FILE_IN_USE) + raw[codes.HEADER_BYTES :]
+    if raw[-5] and crc32(closed) != CRC_OF_INTACT:
+        raise ValueError("its checksum is wrong")
+    family = Family.MARIADB if b"mariadb" in server.lower() else Family.MYSQL
+    return Format(family, 4 * raw[-5], created, bool(started))

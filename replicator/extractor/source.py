@@ -1,0 +1,195 @@
+"""One source server: what its binlog holds, and whether we can go on from a position in it."""
+
+import random
+from collections.abc import Callable, Iterator
+from typing import Final, Self
+
+from appliers.mysql.login import Login, connect
+from appliers.mysql.server import identify, query
+from replicator.binlog import codes
+from replicator.binlog.format import parse_format
+from replicator.binlog.gtids import parse_mysql_gtid, unpack_set
+from replicator.binlog.query import NOT_APPLIED, parse_statement, query_text
+from replicator.extractor.dump import Dump
+from thl.errors import ReplicatorError
+from thl.events import Statement
+from thl.gtid import GtidSet
+from thl.position import Position
+from thl.tables import Family
+
+_QUERY_TIMEOUT_S: Final = 120
+_MYSQL_GTIDS: Final = (codes.GTID, codes.TAGGED_GTID)
+_FRAMING: Final = frozenset([codes.ROTATE, codes.FORMAT_DESCRIPTION])
+_QUERIES: Final = frozenset([codes.QUERY, codes.QUERY_COMPRESSED])
+_START_OVER: Final = 'copy the data again with start = "snapshot" and an empty THL directory'
+
+
+class Source:
+    """`pulse` is called throughout long scans, and may raise to end one."""
+
+    def __init__(self, login: Login, server_id: int | None = None, pulse: Callable[[], None] = lambda: None) -> None:
+        self.login, self._pulse = login, pulse
+        # A server drops a replica when another takes its id, so each reader picks its own.
+        self._server_id = server_id or random.randrange(2**31, 2**32)
+        self.connection = connect(login, read_timeout=_QUERY_TIMEOUT_S)
+        self.server = identify(self.connection)
+        self._is_mariadb = self.server.family is Family.MARIADB
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.connection.open:
+            self.connection.close()
+
+    def dump(self, start: Position) -> Dump:
+        return Dump(self.login, self._server_id, start)
+
+    def _value(self, expression: str, *arguments: object) -> str:
+        return str(query(self.connection, f"SELECT {expression}", *arguments)[0][0])
+
+    @property
+    def has_gtids(self) -> bool:
+        return self._is_mariadb or self._value("@@global.gtid_mode") == "ON"
+
+    def current_position(self) -> Position:
+        """Where the binlog ends now, without its GTIDs."""
+        renamed = not self._is_mariadb and self.server.version >= (8, 2)
+        status = query(self.connection, "SHOW BINARY LOG STATUS" if renamed else "SHOW MASTER STATUS")
+        if not status:
+            raise ReplicatorError(
+                f"The binlog is switched off on {self.login.address}. Set log_bin and server_id there, and restart it."
+            )
+        return Position(status[0][0], status[0][1], server=self.server.identity)
+
+    def _files(self) -> dict[str, int]:
+        return {name: size for name, size, *_ in query(self.connection, "SHOW BINARY LOGS")}
+
+    def starting_position(self, start: str) -> Position:
+        """The position that a `start` setting means."""
+        end = self.current_position()
+        if start == "current":
+            return self.position_at(end.file, end.offset)
+        if start == "earliest":
+            return self.position_at(next(iter(self._files())), codes.FIRST_OFFSET)
+        if start.startswith("gtid:"):
+            if not self.has_gtids:
+                raise ReplicatorError(f"{self.login.address} has no GTIDs. Start from a file and offset instead.")
+            return self._by_gtid(Position("", 0, str(GtidSet(start.removeprefix("gtid:")))))
+        file, _, offset = start.rpartition(":")
+        return self.position_at(file, int(offset))
+
+    def position_at(self, file: str, offset: int) -> Position:
+        """With the GTIDs that came before it. On MySQL, only reading the file that far gives them exactly."""
+        files = self._files()
+        if not codes.FIRST_OFFSET <= offset <= files.get(file, 0):
+            first, *_, last = [*files] * 2
+            raise ReplicatorError(
+                f"{file}:{offset} is not in the binlog of {self.login.address}, which runs from {first}:4 to "
+                f"{last}:{files[last]}. It was purged or is mistyped: start within that range, or {_START_OVER}."
+            )
+        position = Position(file, offset, server=self.server.identity)
+        if self._is_mariadb:
+            gtids = query(self.connection, "SELECT BINLOG_GTID_POS(%s, %s)", file, offset)[0][0]
+            if gtids is None:
+                raise self._not_a_boundary(position)
+            return position._replace(gtids=str(GtidSet(gtids)))
+        return position._replace(gtids=str(self._gtids_before(position)) if self.has_gtids else "")
+
+    def _gtids_before(self, position: Position) -> GtidSet:
+        gtids = None
+        with self.dump(position._replace(offset=codes.FIRST_OFFSET)) as dump:
+            while True:
+                self._pulse()
+                for raw in dump.read():
+                    _, kind, _, size, end, _ = codes.HEADER.unpack_from(raw)
+                    if kind == codes.PREVIOUS_GTIDS:
+                        gtids = unpack_set(raw[codes.HEADER_BYTES :])
+                    elif gtids is None:
+                        continue
+                    elif end - size < position.offset < end:
+                        raise self._not_a_boundary(position)
+                    elif kind in _MYSQL_GTIDS:
+                        gtids.add(parse_mysql_gtid(raw)[0])
+                    if end >= position.offset:
+                        return gtids
+
+    def _not_a_boundary(self, position: Position) -> ReplicatorError:
+        return ReplicatorError(f"No event starts at {position}. Pick a transaction's start from SHOW BINLOG EVENTS.")
+
+    def resume_from(self, position: Position) -> Position:
+        """The same place in history, as this server knows it. Refuses a server that cannot continue it exactly."""
+        address, files = self.login.address, self._files()
+        if position.server == self.server.identity and not position.by_gtid:
+            if position.offset >= 2**32 and position.file in list(files)[:-1]:  # too far to ask for; the file's end
+                following = list(files)[list(files).index(position.file) + 1]
+                return position._replace(file=following, offset=codes.FIRST_OFFSET, created=0)
+            if position.offset <= files.get(position.file, -1):
+                self._check_has(GtidSet(position.gtids))
+                return position
+            if position.file in files or not (position.gtids and self.has_gtids):
+                raise ReplicatorError(
+                    f"{address} no longer has {position}, where extraction must resume: its binlogs were purged "
+                    f"or reset, and now start at {next(iter(files))}. Restore them, or {_START_OVER}."
+                )
+        elif position.family is not self.server.family or not (self.has_gtids and (position.gtids or position.by_gtid)):
+            raise ReplicatorError(
+                f"{address} is server {self.server.identity}, but the THL comes from server {position.server}, and "
+                f"without common GTIDs {position} means nothing there. Point source.host back, or {_START_OVER}."
+            )
+        return self._by_gtid(position)
+
+    def _by_gtid(self, position: Position) -> Position:
+        ours = GtidSet(position.gtids)
+        self._check_has(ours)
+        if self._is_mariadb:
+            oldest = self.position_at(next(iter(self._files())), codes.FIRST_OFFSET).gtids
+        else:
+            oldest = self._value("@@global.gtid_purged")
+        if purged := GtidSet(oldest) - ours:
+            raise ReplicatorError(
+                f"{self.login.address} has purged transactions that the THL still needs: {purged}. "
+                f"Use a server that has them, or {_START_OVER}."
+            )
+        return position._replace(server=self.server.identity, created=0, by_gtid=True)
+
+    def _check_has(self, ours: GtidSet) -> None:
+        if not ours:
+            return
+        if self._is_mariadb:  # the state has the last sequence of each server in each domain
+            states = [GtidSet(gtid).domains for gtid in self._value("@@global.gtid_binlog_state").split(",")]
+            last = {(domain, server): number for state in states for domain, (server, number) in state.items()}
+            lacking = GtidSet()
+            lacking.domains = {d: (s, n) for d, (s, n) in ours.domains.items() if last.get((d, s), 0) < n}
+        else:
+            lacking = ours - GtidSet(self._value("@@global.gtid_executed"))
+            if lacking and self.has_gtids:  # a transaction reaches us a moment before it counts as executed
+                self._value("WAIT_FOR_EXECUTED_GTID_SET(%s, 1)", str(lacking))
+                lacking -= GtidSet(self._value("@@global.gtid_executed"))
+        if lacking:
+            raise ReplicatorError(
+                f"{self.login.address} lacks transactions that the THL already has: {lacking}. "
+                f"Let it catch up or use a server that has them; if they are lost, {_START_OVER}."
+            )
+
+    def statements_between(self, start: Position, end: Position) -> Iterator[Statement]:
+        """The statements in that part of the binlog, and maybe a few past it. Rows are not looked at."""
+        if not start.by_gtid and start.order >= end.order:
+            return
+        file, checksum_bytes, wanted = "", 0, _FRAMING | _QUERIES
+        with self.dump(start) as dump:
+            while True:
+                self._pulse()
+                events = dump.read()
+                for raw in [raw for raw in events if raw[4] in wanted]:
+                    if raw[4] == codes.ROTATE:
+                        file = raw[codes.HEADER_BYTES + 8 : len(raw) - checksum_bytes].decode()
+                    elif raw[4] == codes.FORMAT_DESCRIPTION:
+                        checksum_bytes = parse_format(raw).checksum_bytes
+                    elif (sql := query_text(raw, checksum_bytes)) not in (b"BEGIN", b"COMMIT"):
+                        statement = parse_statement(raw, sql, self.server.family)
+                        if NOT_APPLIED not in statement.options:
+                            yield statement
+                reached = codes.HEADER.unpack_from(events[-1])[4] if events and events[-1][4] != codes.ROTATE else 0
+                if Position(file, reached).order >= end.order:
+                    return

@@ -1,0 +1,117 @@
+"""Reads ALTER TABLE, CREATE INDEX and DROP INDEX."""
+
+from dataclasses import dataclass, field
+from typing import Final
+
+from replicator.schema.ddl.elements import Elements, read_column_name
+from replicator.schema.definition import PRIMARY
+from thl.sql import Name, Reader
+
+# These take a list of their own, and nothing follows them that could change a column.
+_LAST_CLAUSES: Final = (("ORDER", "BY"), ("PARTITION", "BY"))
+_HARMLESS: Final = frozenset({"ALTER", "FORCE", "DISABLE", "ENABLE", "DISCARD", "IMPORT", "WITHOUT", "REMOVE"})
+
+
+@dataclass
+class Alteration(Elements):
+    """Names of existing columns and indexes are in lower case, and map to whether the clause said IF EXISTS."""
+
+    dropped: dict[str, bool] = field(default_factory=dict)
+    renamed: dict[str, tuple[str, bool]] = field(default_factory=dict)
+    dropped_indexes: dict[str, bool] = field(default_factory=dict)
+    dropped_constraints: dict[str, bool] = field(default_factory=dict)
+    renamed_indexes: dict[str, str] = field(default_factory=dict)
+    converts: bool = False  # CONVERT TO CHARACTER SET
+    new_name: Name | None = None
+    split_off: Name | None = None  # a partition becomes this table
+    absorbed: Name | None = None  # this table becomes a partition
+
+
+def read_alteration(reader: Reader) -> Alteration:
+    """From just after the table's name."""
+    change = Alteration()
+    skip_wait(reader)
+    while not reader.done:
+        if any(reader.at(*words) for words in _LAST_CLAUSES) or _partition_command(reader, change):
+            break
+        _clause(reader, change)
+        reader.take(",")
+    return change
+
+
+def skip_wait(reader: Reader) -> None:
+    if reader.take_any("WAIT", "NOWAIT") == "WAIT":
+        reader.next()
+
+
+def _partition_command(reader: Reader, change: Alteration) -> bool:
+    if reader.take("CONVERT", "TABLE"):
+        change.absorbed = reader.name()
+    elif reader.take("CONVERT", "PARTITION"):
+        reader.skip_to({"TABLE"})
+        reader.next()
+        change.split_off = reader.name()
+    else:
+        return reader.peek(1).keyword == "PARTITION"
+    return True
+
+
+def _clause(reader: Reader, change: Alteration) -> None:
+    if reader.take("ADD"):
+        _add(reader, change)
+    elif reader.take("DROP"):
+        _drop(reader, change)
+    elif verb := reader.take_any("CHANGE", "MODIFY"):
+        reader.take("COLUMN")
+        conditional = reader.take("IF", "EXISTS")
+        old_name = read_column_name(reader) if verb == "CHANGE" else ""
+        column = change.read_column(reader)
+        column.replaces, column.conditional = (old_name or column.name).lower(), conditional
+    elif reader.take("RENAME"):
+        _rename(reader, change)
+    elif reader.take_any(*_HARMLESS) or reader.take("WITH", "VALIDATION"):
+        reader.skip_to({","})
+    else:
+        change.converts |= reader.take("CONVERT", "TO")
+        change.read_options(reader, ",", "PARTITION")
+
+
+def _add(reader: Reader, change: Alteration) -> None:
+    if reader.take("SYSTEM", "VERSIONING"):
+        change.versioned = True
+    elif not change.read_constraint(reader):
+        reader.take("COLUMN")
+        conditional = reader.take("IF", "NOT", "EXISTS")
+        (change.read_list if reader.at("(") else change.read_one)(reader, conditional)
+
+
+def _drop(reader: Reader, change: Alteration) -> None:
+    if reader.take("SYSTEM", "VERSIONING"):
+        change.versioned = False
+    elif reader.take("PRIMARY", "KEY") or reader.take("CONSTRAINT", "PRIMARY", "KEY"):
+        change.dropped_indexes[PRIMARY.lower()] = False
+    elif reader.take_any("FOREIGN", "CHECK") or reader.at("PERIOD", "FOR") or reader.at("PERIOD", "IF"):
+        reader.skip_to({","})
+    elif word := reader.take_any("INDEX", "KEY", "CONSTRAINT"):
+        conditional = reader.take("IF", "EXISTS")
+        name = reader.identifier().lower()
+        (change.dropped_constraints if word == "CONSTRAINT" else change.dropped_indexes)[name] = conditional
+    else:
+        reader.take("COLUMN")
+        conditional = reader.take("IF", "EXISTS")
+        change.dropped.setdefault(read_column_name(reader).lower(), conditional)
+        reader.take_any("RESTRICT", "CASCADE")
+
+
+def _rename(reader: Reader, change: Alteration) -> None:
+    if word := reader.take_any("COLUMN", "INDEX", "KEY"):
+        conditional = reader.take("IF", "EXISTS")
+        old_name = reader.identifier().lower()
+        reader.expect("TO")
+        if word == "COLUMN":
+            change.renamed[old_name] = reader.identifier(), conditional
+        else:
+            change.renamed_indexes[old_name] = reader.identifier()
+    else:
+        reader.take_any("TO", "AS", "=")
+        change.new_name = reader.name()

@@ -1,0 +1,209 @@
+"""Turns a logged statement into the operations that it performs on tables and databases."""
+
+import re
+from collections.abc import Iterator
+from typing import Final, NamedTuple
+
+from replicator.schema.ddl.alteration import Alteration, read_alteration, skip_wait
+from replicator.schema.ddl.datatypes import read_charset
+from replicator.schema.ddl.elements import refuse_query
+from thl.charsets import charset_of, statement_text
+from thl.events import Statement
+from thl.sql import Name, Reader, Summary, UnreadableError, summarize
+from thl.sql.summary import skip_settings
+
+
+class Create(NamedTuple):
+    name: Name
+    body: Alteration | Name  # its columns, or the table that it is like
+    maybe: bool = False  # IF NOT EXISTS, and no sign of whether it did
+    replaces: bool = False
+
+
+class Alter(NamedTuple):
+    name: Name
+    change: Alteration
+
+
+class Rename(NamedTuple):
+    name: Name
+    new_name: Name
+    maybe: bool = False  # IF EXISTS
+
+
+class Drop(NamedTuple):
+    name: Name
+
+
+class Lose(NamedTuple):
+    """Anything may have happened to this table. An empty name stands for every table."""
+
+    name: Name
+    reason: str
+
+
+class CreateDatabase(NamedTuple):
+    schema: str
+    charset: str | None
+    maybe: bool = False
+
+
+class AlterDatabase(NamedTuple):
+    schema: str
+    charset: str | None
+
+
+class DropDatabase(NamedTuple):
+    schema: str
+
+
+Operation = Create | Alter | Rename | Drop | Lose | CreateDatabase | AlterDatabase | DropDatabase
+
+EVERY_TABLE: Final = Name("", "")
+_DML: Final = re.compile(rb"\s*(?:INSERT|UPDATE|DELETE|REPLACE|SAVEPOINT)\s", re.IGNORECASE)
+_GENERATED: Final = re.compile(rb"CREATE [^\n]* \(\n  [`\"]")
+_SEQUENCE: Final = b"""(next_not_cached_value bigint(21) NOT NULL, minimum_value bigint(21) NOT NULL,
+    maximum_value bigint(21) NOT NULL, start_value bigint(21) NOT NULL, increment bigint(21) NOT NULL,
+    cache_size bigint(21) unsigned NOT NULL, cycle_option tinyint(1) unsigned NOT NULL, cycle_count bigint(21) NOT NULL)
+"""
+
+
+def summarize_ddl(statement: Statement) -> Summary | None:
+    """None unless the statement may change a table's or a database's definition."""
+    if _DML.match(statement.sql):
+        return None
+    summary = summarize(statement)
+    defines = summary.verb in ("CREATE", "ALTER", "DROP", "RENAME")
+    matters = summary.kind in ("TABLE", "INDEX", "DATABASE") or (summary.kind == "SEQUENCE" and summary.verb != "ALTER")
+    return summary if defines and matters else None
+
+
+def operations(statement: Statement, summary: Summary) -> list[Operation]:
+    if not summary.objects:
+        return [Lose(EVERY_TABLE, "it does not say in a known way what it changes")]
+    try:
+        if summary.kind == "DATABASE":
+            return list(_on_database(statement, summary))
+        if statement.error_code:
+            raise UnreadableError("it failed part way on the source")
+        return list(_on_tables(statement, summary))
+    except UnreadableError as error:
+        return [Lose(name if name.name else EVERY_TABLE, str(error)) for name in summary.objects]
+
+
+def _past_kind(statement: Statement, *words: str) -> tuple[Reader, bool]:
+    """A reader after the first of these words, and whether OR REPLACE came before it."""
+    reader = Reader(statement)
+    skip_settings(reader)
+    replaces = reader.at("CREATE", "OR", "REPLACE")
+    reader.skip_to(words)
+    reader.next()
+    return reader, replaces
+
+
+def _did_something(statement: Statement) -> bool:
+    """MySQL 8 and MariaDB log a transaction id with DDL that took effect."""
+    return "##ddl_xid" in statement.options
+
+
+def _on_database(statement: Statement, summary: Summary) -> Iterator[Operation]:
+    reader, replaces = _past_kind(statement, "DATABASE", "SCHEMA")
+    schema = summary.objects[0].schema
+    if summary.verb == "DROP" or replaces:
+        yield DropDatabase(schema)
+    maybe = reader.take("IF", "NOT", "EXISTS") and not _did_something(statement)
+    if summary.verb == "CREATE" or reader.peek().text == schema:
+        reader.next()
+    charset = ""
+    while not reader.done:
+        if (found := read_charset(reader)) is None:
+            reader.skip()
+        charset = found or charset
+    collation = statement.options.get("collation_server")
+    default = charset_of(collation, statement.family) if isinstance(collation, int) else None
+    if summary.verb == "CREATE":
+        yield CreateDatabase(schema, default if charset in ("", "default") else charset, maybe)
+    elif summary.verb == "ALTER" and charset:
+        yield AlterDatabase(schema, default if charset == "default" else charset)
+
+
+def _on_tables(statement: Statement, summary: Summary) -> Iterator[Operation]:
+    name = summary.objects[0]
+    if summary.kind == "INDEX":
+        yield Alter(name, _index_change(statement, summary.verb))
+        return
+    reader, replaces = _past_kind(statement, "TABLE", "TABLES", "SEQUENCE")
+    conditional = reader.take("IF", "EXISTS") or reader.take("IF", "NOT", "EXISTS")
+    if summary.verb == "DROP":
+        yield from map(Drop, summary.objects)
+    elif summary.verb == "RENAME":
+        yield from _renames(reader, conditional)
+    elif summary.verb == "ALTER":
+        reader.name()
+        yield from _alter(name, read_alteration(reader))
+    else:
+        reader.name()
+        if summary.kind == "SEQUENCE":
+            reader = Reader(statement._replace(sql=_SEQUENCE))
+        _refuse_mislabelled(statement)
+        yield Create(name, read_table_body(reader), conditional and not _did_something(statement), replaces)
+
+
+def _refuse_mislabelled(statement: Statement) -> None:
+    """For CREATE ... SELECT the server writes a definition of its own, in UTF-8 whatever the event says."""
+    if _GENERATED.match(statement.sql):
+        try:
+            if statement.sql.decode() != statement_text(statement):
+                raise UnreadableError("it may be in UTF-8 or in the client's character set")
+        except UnicodeDecodeError:
+            return
+
+
+def read_table_body(reader: Reader) -> Alteration | Name:
+    """CREATE TABLE from just after the name."""
+    if reader.take("LIKE") or reader.take("(", "LIKE"):
+        return reader.name()
+    body = Alteration()
+    if reader.at("("):
+        refuse_query(reader)
+        body.read_list(reader)
+    body.read_options(reader)
+    if not body.clauses:
+        raise UnreadableError("it declares no columns")
+    return body
+
+
+def _renames(reader: Reader, conditional: bool) -> Iterator[Operation]:
+    while not reader.done:
+        name = reader.name()
+        skip_wait(reader)
+        reader.expect("TO")
+        new_name = reader.name()
+        reader.take(",")
+        yield Rename(name, new_name, conditional)
+
+
+def _alter(name: Name, change: Alteration) -> Iterator[Operation]:
+    yield Alter(name, change)
+    if change.new_name:
+        yield Rename(name, change.new_name)
+    if change.split_off:
+        yield Create(change.split_off, name)
+    if change.absorbed:
+        yield Drop(change.absorbed)
+
+
+def _index_change(statement: Statement, verb: str) -> Alteration:
+    reader, change = Reader(statement), Alteration()
+    skip_settings(reader)
+    replaces = reader.at("CREATE", "OR", "REPLACE")
+    reader.skip_to({"UNIQUE", "FULLTEXT", "SPATIAL", "INDEX"})
+    if verb == "DROP":
+        reader.next()
+        conditional = reader.take("IF", "EXISTS")
+        change.dropped_indexes[reader.identifier().lower()] = conditional
+    else:
+        index = change.read_index(reader)
+        if replaces:
+            change.dropped_indexes[index.name.lower()] = True
+    return change

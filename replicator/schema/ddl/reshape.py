@@ -1,0 +1,158 @@
+"""Applies an alteration to a definition, in the order in which the server does. CREATE alters an empty table."""
+
+from replicator.schema.ddl.alteration import Alteration
+from replicator.schema.ddl.datatypes import converted
+from replicator.schema.ddl.elements import ColumnClause, IndexClause
+from replicator.schema.definition import PRIMARY, Definition, Field, Index
+from thl.sql import UnreadableError
+from thl.tables import Family
+
+
+def altered(old: Definition, change: Alteration, family: Family, database_charset: str | None) -> Definition:
+    charset = database_charset if change.charset == "default" else change.charset or old.charset
+    clauses = _effective(old, change)
+    fields, names = _fields(old, change, [c for c in clauses if isinstance(c, ColumnClause)], family, charset)
+    indexes, indexes_known = _kept_indexes(old, change, names)
+    for clause in clauses:
+        for index in clause.indexes if isinstance(clause, ColumnClause) else [clause.index]:
+            _add_index(indexes, index, fields)
+    required = {*change.required, *(name for index in indexes if index.name == PRIMARY for name in index.columns)}
+    fields = [field._replace(nullable=False) if field.name.lower() in required else field for field in fields]
+    by_name = {field.name.lower(): field for field in fields}
+    if len(by_name) < len(fields):
+        raise UnreadableError("it adds a column that the history already has")
+    indexes.sort(key=lambda index: _rank(index, by_name))
+    versioned = old.versioned if change.versioned is None else change.versioned
+    return Definition(tuple(fields), tuple(indexes), charset, versioned, indexes_known)
+
+
+def _effective(old: Definition, change: Alteration) -> list[ColumnClause | IndexClause]:
+    """IF EXISTS and IF NOT EXISTS look at the table as it was, and at the clauses before them."""
+    columns = {field.name.lower() for field in old.fields}
+    taken, indexes = set(columns), {index.name.lower() for index in old.indexes} - change.dropped_indexes.keys()
+    clauses = []
+    for clause in change.clauses:
+        if isinstance(clause, IndexClause):
+            name = (clause.index.name or clause.index.columns[0]).lower()
+            moot = name in indexes
+            indexes.add(name)
+        else:
+            moot = clause.replaces not in columns if clause.replaces else clause.name.lower() in taken
+        if not (clause.conditional and moot):
+            clauses.append(clause)
+            if isinstance(clause, ColumnClause):
+                taken.add(clause.name.lower())
+    return clauses
+
+
+def _fields(
+    old: Definition, change: Alteration, columns: list[ColumnClause], family: Family, charset: str | None
+) -> tuple[list[Field], dict[str, str]]:
+    """The new columns, and the new name of each old one that is left."""
+    changed = {column.replaces: column for column in columns if column.replaces}
+    needed = {*changed, *(name for name, conditional in change.dropped.items() if not conditional)}
+    needed.update(name for name, (_, conditional) in change.renamed.items() if not conditional)
+    if needed - {field.name.lower() for field in old.fields}:
+        raise UnreadableError("it names a column that the history does not have")
+    if changed.keys() & change.dropped:
+        raise UnreadableError("it drops and changes the same column")
+    if change.converts:
+        for column in columns:
+            column.declared.charset = "binary" if column.declared.charset == "binary" else None
+    fields, names = [], {}
+    for field in old.fields:
+        name = field.name.lower()
+        if name in change.dropped:
+            continue
+        if name in changed:
+            field = changed[name].resolve(family, charset)
+        elif change.converts:
+            field = converted(field, charset, family)
+        fields.append(field._replace(name=change.renamed[name][0]) if name in change.renamed else field)
+        names[name] = fields[-1].name.lower()
+    for column in columns:
+        if not column.replaces or column.after is not None:
+            _place(fields, column.resolve(family, charset), column)
+    # An index stays on a column that is dropped and added again.
+    return fields, {column.name.lower(): column.name.lower() for column in columns if not column.replaces} | names
+
+
+def _place(fields: list[Field], field: Field, column: ColumnClause) -> None:
+    if column.replaces:
+        fields.remove(field)
+    if not column.after:
+        fields.insert(len(fields) if column.after is None else 0, field)
+        return
+    names = [other.name.lower() for other in fields]
+    if column.after not in names:
+        raise UnreadableError("it names a column that the history does not have")
+    fields.insert(names.index(column.after) + 1, field)
+
+
+def _kept_indexes(old: Definition, change: Alteration, names: dict[str, str]) -> tuple[list[Index], bool]:
+    existing = {index.name.lower() for index in old.indexes}
+    needed = {name for name, conditional in change.dropped_indexes.items() if not conditional}
+    known = old.indexes_known and existing >= needed | change.renamed_indexes.keys()
+    indexes = []
+    for index in old.indexes:
+        name = index.name.lower()
+        if name in change.dropped_indexes or (index.unique and name in change.dropped_constraints):
+            continue
+        parts = [
+            (names.get(c, ""), n) for c, n in zip(index.columns, index.prefixes, strict=True) if c in names or not c
+        ]
+        if parts:
+            columns, prefixes = zip(*parts, strict=True)
+            name = change.renamed_indexes.get(name, index.name)
+            indexes.append(index._replace(name=name, columns=columns, prefixes=prefixes))
+    return indexes, known
+
+
+def _add_index(indexes: list[Index], new: Index, fields: list[Field]) -> None:
+    def serves(index: Index, implied: Index) -> bool:
+        width = len(implied.columns)
+        return index.columns[:width] == implied.columns and not any(index.prefixes[:width])
+
+    if new.implied and any(serves(index, new) for index in indexes if not index.implied):
+        return
+    indexes[:] = [index for index in indexes if not (index.implied and serves(new, index))]
+    if not new.name:
+        stem = next((field.name for field in fields if field.name.lower() == new.columns[0]), "functional_index")
+        taken = {PRIMARY.lower(), *(index.name.lower() for index in indexes)}
+        choices = (stem, *(f"{stem}_{n}" for n in range(2, len(taken) + 3)))
+        new = new._replace(name=next(name for name in choices if name.lower() not in taken))
+    indexes.append(new)
+
+
+def _rank(index: Index, fields: dict[str, Field]) -> tuple[bool, ...]:
+    """The server keeps the indexes that could stand in for a primary key first."""
+    if not index.unique:
+        return (True,)
+    nullable = any(name not in fields or fields[name].nullable for name in index.columns)
+    return False, nullable, index.name != PRIMARY, any(index.prefixes)
+
+
+def unaltered(new: Definition, change: Alteration) -> Definition | None:
+    """The definition before the alteration, if that lost nothing about the columns."""
+    columns = [clause for clause in change.clauses if isinstance(clause, ColumnClause)]
+    uncertain = any(column.replaces or column.conditional for column in columns)
+    # RENAME COLUMN loses the letter case in which the old name was declared.
+    if uncertain or change.renamed or change.dropped or change.converts or change.versioned is not None:
+        return None
+    added = {column.name.lower() for column in columns}
+    inverse = Alteration(dropped=dict.fromkeys(added, False))
+    indexes = [index for column in columns for index in column.indexes]
+    indexes += [clause.index for clause in change.clauses if isinstance(clause, IndexClause)]
+    rekeyed = any(index.name == PRIMARY for index in indexes)
+    if rekeyed:
+        inverse.dropped_indexes[PRIMARY.lower()] = True
+    try:
+        old = altered(new, inverse, Family.MYSQL, None)
+    except UnreadableError:
+        return None
+    if rekeyed or change.required:
+        old = old._replace(fields=tuple(field._replace(nullable=field.nullable or None) for field in old.fields))
+    reindexed = indexes or change.dropped_indexes or change.dropped_constraints or change.renamed_indexes
+    return old._replace(
+        charset=None if change.charset else old.charset, indexes_known=old.indexes_known and not reindexed
+    )

@@ -1,0 +1,72 @@
+"""What the history knows of a table or a database at one moment."""
+
+from typing import Any, Final, NamedTuple
+
+from thl.rows import types as t
+
+PRIMARY: Final = "PRIMARY"
+
+
+class Field(NamedTuple):
+    """A column as declared. None stands for what is not known, or does not apply."""
+
+    name: str
+    sql_type: str
+    type: int  # with `meta`, what a table map should say of it
+    meta: int | None
+    nullable: bool | None = True
+    unsigned: bool | None = None
+    charset: str | None = None
+    labels: tuple[str, ...] | None = None
+    role: str = ""  # "virtual", or "row start" or "row end" of system versioning
+
+    @property
+    def labelled(self) -> bool:
+        return self.type in (t.ENUM, t.SET)
+
+    @property
+    def textual(self) -> bool:
+        return self.type in t.STRINGS or self.labelled
+
+    @property
+    def complete(self) -> bool:
+        """Whether its values can be decoded."""
+        return not (self.textual and self.charset is None) and not (self.labelled and self.labels is None)
+
+
+class Index(NamedTuple):
+    name: str
+    columns: tuple[str, ...]  # in lower case; "" for an expression
+    unique: bool = False
+    prefixes: tuple[int, ...] = ()  # a length for each column, 0 for all of it
+    hashed: bool = False  # declared USING HASH
+    implied: bool = False  # made for a foreign key, and dropped once another index serves it
+
+
+class Definition(NamedTuple):
+    fields: tuple[Field, ...]
+    indexes: tuple[Index, ...] = ()  # in the server's order
+    charset: str | None = None  # for new columns
+    versioned: bool = False
+    indexes_known: bool = True  # if not, only a PRIMARY among them can be relied on
+
+    @classmethod
+    def load(cls, stored: tuple[Any, ...]) -> "Definition":
+        fields, indexes, *rest = stored
+        return cls(tuple(Field(*field) for field in fields), tuple(Index(*index) for index in indexes), *rest)
+
+    @property
+    def complete(self) -> bool:
+        return all(field.complete for field in self.fields)
+
+
+class Unknown(NamedTuple):
+    """A table that may exist, and why its columns are not known."""
+
+    reason: str
+    sql: str = ""
+
+
+class Database(NamedTuple):
+    charset: str | None = None
+    listed: bool = False  # the history knows of every table in it
