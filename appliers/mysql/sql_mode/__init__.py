@@ -1,0 +1,5 @@
+"""Rows become INSERT, UPDATE and DELETE statements, which any target takes from an ordinary account."""
+
+from appliers.mysql.sql_mode.encoder import SESSION_DEFAULTS, SqlEncoder
+
+__all__ = ["SESSION_DEFAULTS", "SqlEncoder"]
