@@ -11,8 +11,9 @@ from thl.errors import ReplicatorError, RetryableError
 log = logging.getLogger(__name__)
 
 _FIRST_PAUSE_S = 0.1
-_LONGEST_PAUSE_S = 3.0
+_LONGEST_PAUSE_S = 2.0
 _REPEAT_WARNING_S = 60
+_PATIENCE_S = 10
 
 
 class State(StrEnum):
@@ -27,13 +28,13 @@ class Stopped(Exception):
 
 
 class Stage(ABC):
-    """`patience_s` is how long a passing failure may last before it counts as an error; None is for ever."""
+    """With `once`, it ends when it has caught up, and soon gives up on a failure that would otherwise be retried."""
 
-    def __init__(self, name: str, patience_s: float | None) -> None:
+    def __init__(self, name: str, *, once: bool) -> None:
         self.name = name
         self.state, self.state_since = State.OFFLINE, time.time()
         self.error: ReplicatorError | None = None  # why it stopped, or why it is trying again
-        self._patience_s = patience_s
+        self._once = once
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
         self._failing_since: float | None = None
@@ -46,6 +47,9 @@ class Stage(ABC):
     @property
     def running(self) -> bool:
         return bool(self._thread and self._thread.is_alive())
+
+    def seconds_online(self) -> float:
+        return time.time() - self.state_since if self.state is State.ONLINE else 0.0
 
     def start(self) -> None:
         if not self.running:
@@ -95,7 +99,7 @@ class Stage(ABC):
         error.args = (f"{self.name} stopped{at}: {error}",)
         self.error = error
         self._enter(State.ERROR)
-        if self._patience_s is None:  # otherwise the caller reports it
+        if not self._once:  # otherwise the caller reports it
             log.error("%s", error)
 
     def _work_until_done(self) -> None:
@@ -115,7 +119,7 @@ class Stage(ABC):
         now = time.monotonic()
         if self._failing_since is None:
             self._failing_since, self._warned_at = now, -_REPEAT_WARNING_S
-        if self._patience_s is not None and now - self._failing_since > self._patience_s:
+        if self._once and now - self._failing_since > _PATIENCE_S:
             raise error
         if str(error) != str(self.error) or now - self._warned_at > _REPEAT_WARNING_S:
             log.warning("%s: %s Trying again.", self.name, error)

@@ -231,7 +231,7 @@ class MySQLApplier(Applier):
         with _blaming(event):
             if not event.fragno:
                 self._wire.run([_BEGIN])
-            if "restart" in metadata:
+            if "restart" in metadata and not event.fragno:
                 self._statements.source_restarted()
             for is_rows, changes in groupby(event.changes, lambda change: type(change) is Rows):
                 if is_rows:
@@ -271,18 +271,19 @@ class MySQLApplier(Applier):
     def _apply_rows(self, event: Event) -> None:
         rows = self._rows([event])
         self._ordinal += len(event.changes)
-        self._run_rows(rows, undoable=all([self._planner.target(r.table).transactional for r in rows]))
+        self._run_rows(rows, undoable=all(self._planner.target(r.table).transactional for r in rows))
 
     def _run_rows(self, rows: list[Rows], *, undoable: bool) -> None:
         try:
             self._wire.run([*([_SAVEPOINT] if undoable else []), *self._planner.plain_steps(rows)])
         except _FAILURES as error:
             _raise_if_passing(error)
+            failure: Exception = error
             with _unless_it_fails():
                 if undoable:
                     self._wire.run([_BACK_TO_SAVEPOINT])
-                    error = self._diagnose(rows, error)
-            raise error from None
+                    failure = self._diagnose(rows, error)
+            raise failure from None
 
     def _replay(self, change: Change, event: Event) -> None:
         self._ordinal += 1

@@ -84,7 +84,7 @@ class BinlogEncoder:
             yield Step(b"SET timestamp=DEFAULT")
 
     def _step(self, group: list[Rows], ids: dict[Table, int]) -> Step:
-        events = []
+        events: list[bytes] = []
         for table, table_id in ids.items():
             size = _HEADER.size + 6 + len(table.table_map)
             header = _HEADER.pack(group[0].timestamp, _TABLE_MAP, self._server_id, size, 0, 0)

@@ -13,7 +13,9 @@ _DENIED = (1227, 1045, 3876)  # a missing global privilege, in its several forms
 _REFUSED_BY_SETTING = (1290, 1792, 1836)
 
 
-def choose_mode(connection: Connection, server: Server, source_family: Family, wanted: str, schema: str) -> tuple[str, str]:
+def choose_mode(
+    connection: Connection, server: Server, source_family: Family, wanted: str, schema: str
+) -> tuple[str, str]:
     """The mode and the reason for it. Changes no data; if the mode is "binlog", the session is ready for it."""
     if wanted == "sql":
         return "sql", "the config asks for it"
@@ -43,7 +45,7 @@ def _obstacle(connection: Connection, server: Server, source_family: Family, sch
 
 
 def _probe(connection: Connection, server: Server, schema: str) -> None:
-    """A format description is accepted even where rows will be refused, so send a row, for a table that is not there."""
+    """A format description is accepted even where rows are refused, so send a row, for a table that is not there."""
     names = b"".join(bytes([len(name)]) + name + b"\0" for name in (schema.encode(), b"no_such_table"))
     one_tinyint = b"\x01\x01\x00\x00"
     table = parse_table_map(b"\0\0" + names + one_tinyint, server.family)

@@ -119,6 +119,11 @@ class Assembler:
                     "Look at it with mysqlbinlog. If the file is sound, upgrade the replicator",
                 ) from error
 
+    @property
+    def in_fragments(self) -> bool:
+        """Whether the sink holds part of a transaction."""
+        return self._fragno > 0
+
     def flush(self) -> None:
         if self._ready:
             ready, self._ready, self._ready_bytes = self._ready, [], 0
@@ -126,8 +131,7 @@ class Assembler:
 
     def _stop(self, cause: str, next_step: str) -> ReplicatorError:
         self.flush()
-        where = f"Extraction stopped at seqno {self.seqno}, after {self.file}:{self.offset}"
-        return ReplicatorError(f"{where}. {cause}. {next_step}.", seqno=self.seqno)
+        return ReplicatorError(f"{cause} (after {self.file}:{self.offset}). {next_step}.", seqno=self.seqno)
 
     def _body(self, raw: bytes) -> bytes:
         return raw[_BODY : len(raw) - self._checksum_bytes]
@@ -189,6 +193,8 @@ class Assembler:
             size, end = self._payload
         self._start = end - size
         self._gtid = self._gtid or ""
+        if self._restarted:
+            self._noted().metadata["restart"], self._restarted = True, False
 
     def _xa_prepare(self, raw: bytes) -> None:
         metadata = self._noted().metadata
@@ -201,8 +207,6 @@ class Assembler:
     def _commit(self, raw: bytes) -> None:
         if self._gtid is None:
             raise ValueError("it ends a transaction that has not begun")
-        if self._restarted:
-            self._noted().metadata["restart"], self._restarted = True, False
         event = self._event(raw, last_frag=True)
         self._ready.append(event)
         self._ready_bytes += self._bytes + _CHANGE_OVERHEAD

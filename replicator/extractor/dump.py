@@ -33,13 +33,14 @@ _packet_header = struct.Struct("<I").unpack_from
 class Dump:
     def __init__(self, login: Login, server_id: int, start: Position) -> None:
         self._address, self._start = login.address, start
-        self._connection: Any = connect(login, read_timeout=DEAD_AFTER_S)
+        connection: Any = connect(login, read_timeout=DEAD_AFTER_S)
+        self._connection = connection
         try:
             self._request(server_id, start)
         except BaseException:
             self.close()
             raise
-        self._socket: socket.socket = self._connection._sock
+        self._socket: socket.socket = connection._sock
         self._socket.settimeout(_WAIT_S)
         self._heard = time.monotonic()
         self._received: list[bytes] = []  # the start of a packet, and how much more it needs

@@ -21,7 +21,7 @@ _QUERY_TIMEOUT_S: Final = 120
 _MYSQL_GTIDS: Final = (codes.GTID, codes.TAGGED_GTID)
 _FRAMING: Final = frozenset([codes.ROTATE, codes.FORMAT_DESCRIPTION])
 _QUERIES: Final = frozenset([codes.QUERY, codes.QUERY_COMPRESSED])
-_START_OVER: Final = 'copy the data again with start = "snapshot" and an empty THL directory'
+START_OVER: Final = 'copy the data again with start = "snapshot" and an empty THL directory'
 
 
 class Source:
@@ -39,6 +39,9 @@ class Source:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self.connection.open:
             self.connection.close()
 
@@ -86,7 +89,7 @@ class Source:
             first, *_, last = [*files] * 2
             raise ReplicatorError(
                 f"{file}:{offset} is not in the binlog of {self.login.address}, which runs from {first}:4 to "
-                f"{last}:{files[last]}. It was purged or is mistyped: start within that range, or {_START_OVER}."
+                f"{last}:{files[last]}. It was purged or is mistyped: start within that range, or {START_OVER}."
             )
         position = Position(file, offset, server=self.server.identity)
         if self._is_mariadb:
@@ -130,12 +133,12 @@ class Source:
             if position.file in files or not (position.gtids and self.has_gtids):
                 raise ReplicatorError(
                     f"{address} no longer has {position}, where extraction must resume: its binlogs were purged "
-                    f"or reset, and now start at {next(iter(files))}. Restore them, or {_START_OVER}."
+                    f"or reset, and now start at {next(iter(files))}. Restore them, or {START_OVER}."
                 )
         elif position.family is not self.server.family or not (self.has_gtids and (position.gtids or position.by_gtid)):
             raise ReplicatorError(
                 f"{address} is server {self.server.identity}, but the THL comes from server {position.server}, and "
-                f"without common GTIDs {position} means nothing there. Point source.host back, or {_START_OVER}."
+                f"without common GTIDs {position} means nothing there. Point source.host back, or {START_OVER}."
             )
         return self._by_gtid(position)
 
@@ -149,7 +152,7 @@ class Source:
         if purged := GtidSet(oldest) - ours:
             raise ReplicatorError(
                 f"{self.login.address} has purged transactions that the THL still needs: {purged}. "
-                f"Use a server that has them, or {_START_OVER}."
+                f"Use a server that has them, or {START_OVER}."
             )
         return position._replace(server=self.server.identity, created=0, by_gtid=True)
 
@@ -169,7 +172,7 @@ class Source:
         if lacking:
             raise ReplicatorError(
                 f"{self.login.address} lacks transactions that the THL already has: {lacking}. "
-                f"Let it catch up or use a server that has them; if they are lost, {_START_OVER}."
+                f"Let it catch up or use a server that has them; if they are lost, {START_OVER}."
             )
 
     def statements_between(self, start: Position, end: Position) -> Iterator[Statement]:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Self
 
 from thl.errors import ReplicatorError, RetryableError
+from thl.events import Event
 from thl.log.datafile import DamageError, DataFile, file_path
 from thl.log.disk import explained
 from thl.log.keys import Keyring
@@ -44,6 +45,16 @@ class Cursor:
                 last = frame.events[-1]
                 self.seqno, self._fragno = (last.seqno + 1, 0) if last.last_frag else (last.seqno, last.fragno + 1)
         return frame
+
+    def last_fragment(self) -> Event:
+        """Of the transaction at which the cursor was opened."""
+        if self._first and self._first.events[0].last_frag:
+            return self._first.events[0]
+        with explained("read", self._file.path):
+            _, header = self._file.bisect(lambda header: header.next_seqno > self.seqno, self._limit)
+            if not header:
+                raise self._file.damage(self._offset)
+            return self._file.frame(header).events[0]
 
     def close(self) -> None:
         self._file.close()

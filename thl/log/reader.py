@@ -84,6 +84,11 @@ class Log:
                 if frame.events:
                     yield from frame.events[: high - frame.events[0].seqno + 1]
 
+    def last_fragment(self, seqno: int) -> Event:
+        """Of a stored transaction, without reading those before it."""
+        with self.cursor(seqno) as cursor:
+            return cursor.last_fragment()
+
     def _open_cursor(self, seqno: int) -> Cursor:
         end = self._end.find()
         numbers = [number for number in file_numbers(self.directory) if end and number <= end.number]

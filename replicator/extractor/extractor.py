@@ -1,0 +1,127 @@
+"""The stage that turns a server's binlog into the log."""
+
+import logging
+import os
+import time
+
+import pymysql
+
+from appliers.mysql.login import explain
+from replicator import schema
+from replicator.binlog import codes
+from replicator.binlog.format import Format
+from replicator.binlog.transactions import Assembler
+from replicator.config.model import MySQLSource
+from replicator.extractor.failover import Sources
+from replicator.extractor.intake import Intake, Origin, Reconnect
+from replicator.extractor.source import START_OVER, Source
+from thl.errors import ReplicatorError
+from thl.events import Event, Statement
+from thl.position import Position
+from thl.tables import Table
+
+log = logging.getLogger(__name__)
+
+
+class Extractor(Intake):
+    """It is the assembler's sink. An epoch begins each time it goes online, and with each other server."""
+
+    from_event: tuple[str, int] | None = None  # an operator's order to go on from this file and offset
+    address = ""  # of the server that it reads
+
+    def start(self) -> None:
+        if not self.running:
+            assert isinstance(self._config.source, MySQLSource)
+            self._settings = self._config.source
+            self._sources = Sources(self._settings, self._pulse)
+            self._epoch: int | None = None
+        super().start()
+
+    def take_in(self, origin: Origin | None) -> None:
+        try:
+            if not self._writer.started:
+                self._begin(origin or self._first_origin())
+            if self.from_event:
+                self._jump(*self.from_event)
+            source, position = self._sources.continuing(self._writer.position)
+            with source:
+                self._extract(source, position)
+        except (pymysql.Error, OSError) as error:
+            raise explain(error, f"reading the binlog of {self.address or self._settings.address}") from error
+
+    def _first_origin(self) -> Origin:
+        with self._sources.first() as source:
+            return Origin(os.urandom(16).hex(), 0, source.starting_position(self._settings.start))
+
+    def _jump(self, file: str, offset: int) -> None:
+        self.from_event = None
+        with self._sources.first() as source:
+            position = source.position_at(file, offset)
+        log.warning("Extraction jumps from %s to %s, as it was told to", self._writer.position, position)
+        self._mark(position._replace(prepared=self._writer.position.prepared))
+
+    def _extract(self, source: Source, start: Position) -> None:
+        writer, self.address = self._writer, source.login.address
+        if start.server != writer.position.server:
+            log.warning("Failing over from server %s to %s (%s)", writer.position.server, start.server, self.address)
+        if self._epoch is None or start.server != writer.position.server:
+            self._epoch = writer.next_seqno
+        self._mark(start)
+        catalogue = schema.Source(source.connection, source.current_position, source.statements_between)
+        self._history.resume(writer.next_seqno, writer.log_id, start, catalogue)
+        goal, goal_time = source.current_position(), time.time()
+        source.close()
+        assembler = Assembler(self, writer.next_seqno, self._epoch, source.login.host)
+        self._described = False
+        with source.dump(start) as dump:
+            log.info("Extracting seqno %d from %s at %s", writer.next_seqno, self.address, start)
+            while not (self._once and self._tip.caught_up):
+                self._keep_house()
+                events = dump.read()
+                assembler.feed(events)
+                if not dump.has_more():
+                    assembler.flush()
+                if events and events[-1][4] == codes.HEARTBEAT:
+                    self._tip.current_at = time.time()
+                if not self._tip.caught_up and self._described:
+                    self._note_progress(assembler, goal, goal_time)
+
+    def _note_progress(self, assembler: Assembler, goal: Position, goal_time: float) -> None:
+        if Position(assembler.file, assembler.offset).order < goal.order:
+            return
+        if self._writer.position.by_gtid and assembler.in_fragments:
+            return
+        assembler.flush()
+        if self._writer.position.by_gtid:  # from here on, the server has nothing that we have
+            self._mark(self._writer.position._replace(file=assembler.file, offset=assembler.offset, by_gtid=False))
+        self._tip.current_at, self._tip.caught_up = max(self._tip.current_at, goal_time), True
+        self._tip.announce()
+        self._working()
+
+    # The assembler's sink
+
+    def append(self, events: list[Event]) -> None:
+        if self._history.wants_resume:
+            raise Reconnect
+        self._store(events)
+
+    def abandon(self) -> None:
+        self._writer.abandon()
+
+    def file_began(self, file: str, offset: int, description: Format) -> None:
+        position = self._writer.position
+        if position.file == file and position.created not in (0, description.created):
+            raise ReplicatorError(
+                f"{file} on {self.address} is not the file of that name that the THL was reading: the binlog "
+                f"was reset. Changes may be missing, so {START_OVER}."
+            )
+        if position.file != file:
+            position = position._replace(file=file, offset=offset)
+        self._mark(position._replace(created=description.created))
+        self._described = True
+
+    def describe(self, table: Table) -> Table:
+        return self._history.describe(table)
+
+    def follow(self, statement: Statement, seqno: int) -> None:
+        self._history.follow(statement, seqno)

@@ -1,0 +1,177 @@
+"""The stage that writes the log, whatever its source: where an empty log begins, and when old files go."""
+
+import logging
+import time
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Final, NamedTuple, Protocol
+
+from appliers.interface import Checkpoint
+from replicator.config import Config
+from replicator.extractor.tip import Tip
+from replicator.schema import SchemaHistory
+from replicator.stage import Stage, Stopped
+from thl.errors import ReplicatorError
+from thl.events import Event
+from thl.log import Keyring, LogWriter
+from thl.log.disk import explained
+from thl.position import Position
+
+log = logging.getLogger(__name__)
+
+PROVISIONAL_FILE: Final = "thl.provisional"  # no target answered when the log began, so one may yet name another
+_RETAIN_EVERY_S: Final = 2
+_REPEAT_WARNING_S: Final = 600
+
+
+class Targets(Protocol):
+    def checkpoints(self) -> dict[str, Checkpoint | None]:
+        """Of the targets that have answered so far."""
+
+    def await_checkpoints(self, pulse: Callable[[], None]) -> dict[str, Checkpoint | None]:
+        """The same, once each has had its chance to answer."""
+
+    def needed(self) -> dict[str, int]:
+        """The oldest seqno that each may still read."""
+
+
+class Origin(NamedTuple):
+    log_id: str
+    next_seqno: int
+    position: Position
+
+
+class Reconnect(Exception):
+    """Drops what is not in the log yet, and starts again from the log's end."""
+
+
+def open_writer(config: Config, keys: Keyring | None) -> LogWriter:
+    return LogWriter(config.thl.dir, file_size=config.thl.file_size, compression=config.thl.compression, keys=keys)
+
+
+class Intake(Stage):
+    """Holds the writer's lock only while it works, so that `thl purge` can run beside an offline service."""
+
+    _writer: LogWriter
+
+    def __init__(
+        self, config: Config, keys: Keyring | None, history: SchemaHistory, tip: Tip, targets: Targets, *, once: bool
+    ) -> None:
+        super().__init__("Extraction", once=once)
+        self.pulsed_at = time.monotonic()
+        self.may_be_stale = False  # another process has led since this log was written
+        self._config, self._keys, self._history, self._tip, self._targets = config, keys, history, tip, targets
+        self._provisional = config.thl.dir / PROVISIONAL_FILE
+        self._retained_at = self._warned_held_at = -float(_REPEAT_WARNING_S)
+
+    @abstractmethod
+    def take_in(self, origin: Origin | None) -> None:
+        """Begin the log if it has not begun, at `origin` if there is one. Then store what the source has."""
+
+    def work(self) -> None:
+        while True:
+            self._pulse()
+            self._tip.caught_up = False
+            with open_writer(self._config, self._keys) as self._writer:
+                try:
+                    self._set_aside_if_superseded()
+                    self._announce()
+                    self._retain()  # first, because a full disk may be why we are here
+                    self.take_in(None if self._writer.started else self._origin())
+                    return
+                except Reconnect:
+                    continue
+                finally:
+                    with suppress(ReplicatorError):  # else the next writer cuts it
+                        self._writer.abandon()
+
+    def _origin(self) -> Origin | None:
+        """Where the target that is furthest behind needs an empty log to begin."""
+        answers = self._targets.await_checkpoints(self._pulse)
+        with explained("write", self._provisional):
+            self._provisional.unlink(missing_ok=True)
+            if self._config.targets and not answers:
+                self._provisional.touch(0o600)
+        checkpoints = {name: checkpoint for name, checkpoint in answers.items() if checkpoint}
+        if len({checkpoint.log_id for checkpoint in checkpoints.values()}) > 1:
+            raise ReplicatorError(
+                f"The THL is empty, and the checkpoints of targets {', '.join(checkpoints)} come from different "
+                "logs. Remove from the config the targets that do not belong to this service."
+            )
+        return min(map(_origin_for, checkpoints.values()), key=lambda origin: origin.next_seqno, default=None)
+
+    def _set_aside_if_superseded(self) -> None:
+        writer = self._writer
+        if writer.started and (self._is_disowned() or (self.may_be_stale and self._is_left_behind())):
+            log.warning("The targets do not continue this THL. Its files are now in %s.", writer.set_aside())
+        self.may_be_stale = False
+
+    def _is_disowned(self) -> bool:
+        log_ids = {checkpoint.log_id for checkpoint in self._targets.checkpoints().values() if checkpoint}
+        return bool(log_ids - {self._writer.log_id}) and self._provisional.exists()
+
+    def _is_left_behind(self) -> bool:
+        origins = [_origin_for(found) for found in self._targets.await_checkpoints(self._pulse).values() if found]
+        return bool(origins) and all(origin.next_seqno > self._writer.next_seqno for origin in origins)
+
+    def _begin(self, origin: Origin) -> None:
+        self._writer.begin(*origin)
+        log.info("The THL begins with seqno %d, at %s", origin.next_seqno, origin.position)
+        self._announce()
+
+    def _store(self, events: list[Event]) -> None:
+        self._history.save()
+        self._writer.append(events)
+        if events[-1].last_frag:
+            self._tip.current_at = max(self._tip.current_at, min(events[-1].time, time.time()))
+            self._announce()
+            self._working()
+
+    def _mark(self, position: Position) -> None:
+        if position != self._writer.position:
+            self._writer.mark(position)
+            self._announce()
+
+    def _announce(self) -> None:
+        self._tip.seqno = self._writer.next_seqno - 1
+        self._tip.announce()
+
+    def _pulse(self) -> None:
+        """Call it often, in every wait."""
+        self.pulsed_at = time.monotonic()
+        if self._stopping.is_set():
+            raise Stopped
+
+    def _keep_house(self) -> None:
+        """Call it between reads from the source."""
+        self._pulse()
+        if self.pulsed_at - self._retained_at > _RETAIN_EVERY_S:
+            if self._is_disowned() or self._history.reload_requested:
+                raise Reconnect
+            self._retain()
+
+    def _retain(self) -> None:
+        self._retained_at, thl = time.monotonic(), self._config.thl
+        if not self._writer.started:
+            return
+        needs = self._targets.needed().items()
+        name, needed = min(needs, key=lambda need: need[1], default=("", self._writer.next_seqno))
+        held = self._writer.retain(needed, thl.retention, thl.max_size)
+        if held and self._retained_at - self._warned_held_at > _REPEAT_WARNING_S and self.seconds_online() > 1:
+            self._warned_held_at = self._retained_at
+            log.warning(
+                "Retention is holding back %d THL files, because target %s still needs seqno %d. "
+                "The disk will fill unless that target catches up or is removed.",
+                *(held, name, needed),
+            )
+
+
+def _origin_for(checkpoint: Checkpoint) -> Origin:
+    """A target gets an XA transaction's changes at its commit, so the log must go back to any open prepare."""
+    position = checkpoint.position
+    if not position.prepared:
+        return Origin(checkpoint.log_id, checkpoint.seqno + 1, position)
+    oldest = min(position.prepared, key=lambda prepared: prepared.seqno)
+    before = position._replace(file=oldest.file, offset=oldest.offset, gtids=oldest.gtids, prepared=(), created=0)
+    return Origin(checkpoint.log_id, oldest.seqno, before._replace(by_gtid=bool(oldest.gtids)))

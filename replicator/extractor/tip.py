@@ -1,0 +1,25 @@
+"""The growing end of the log, as the stages of one process see it."""
+
+import threading
+
+
+class Tip:
+    """Spares readers from polling. What they read still comes from the files."""
+
+    def __init__(self) -> None:
+        self.seqno = -1
+        self.version = 0  # grows with every change
+        self.current_at = 0.0  # the log holds all that the source had committed by this time
+        self.caught_up = False  # it has reached where the source stood when we connected
+        self.closed = False  # nothing more will come
+        self._changed = threading.Condition()
+
+    def announce(self) -> None:
+        with self._changed:
+            self.version += 1
+            self._changed.notify_all()
+
+    def wait(self, seen_version: int, timeout_s: float) -> None:
+        with self._changed:
+            if self.version == seen_version:
+                self._changed.wait(timeout_s)

@@ -1,0 +1,48 @@
+"""The log from a checkpoint on, in batches."""
+
+from typing import Final, Self
+
+from appliers.interface import Batch, Checkpoint
+from thl.events import Change, Event, FileBlock, Rows
+from thl.log import Frame, Log
+
+BATCH_BYTES: Final = 4 << 20
+_OVERHEAD: Final = 100  # of an event or a change in memory
+
+
+class Feed:
+    """A batch is what the log holds now, up to a size. It never waits for more."""
+
+    def __init__(self, log: Log, start: Checkpoint) -> None:
+        self._cursor = log.cursor(start.seqno + 1)
+        self.reached = start._replace(position=self._cursor.position)
+        self._held: Frame | None = None
+
+    def read(self) -> Batch | None:
+        before, size = self.reached, 0
+        events: list[Event] = []
+        position = None
+        while size < BATCH_BYTES and (frame := self._held or self._cursor.read()):
+            alone = not frame.events or frame.events[0].fragno > 0 or not frame.events[0].last_frag
+            self._held = frame if alone and events else None
+            if self._held:
+                break
+            events += frame.events
+            position = frame.after
+            if alone:
+                break
+            size += sum([_OVERHEAD + sum(map(_size, event.changes)) for event in frame.events])
+        if position is None:
+            return None
+        self.reached = before.after(events[-1:])._replace(position=position)
+        return Batch(before, events, self.reached)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cursor.close()
+
+
+def _size(change: Change) -> int:
+    return _OVERHEAD + len(change.data if isinstance(change, (Rows, FileBlock)) else change.sql)

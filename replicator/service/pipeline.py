@@ -1,0 +1,68 @@
+"""The stages of one service, and what each may know of the others."""
+
+import time
+from collections.abc import Callable
+from typing import Final
+
+from appliers.interface import Checkpoint
+from replicator.config import Config
+from replicator.extractor.extractor import Extractor
+from replicator.extractor.intake import Intake
+from replicator.extractor.tip import Tip
+from replicator.schema import SchemaHistory
+from replicator.service.runner import Runner
+from replicator.stage import Stage
+from thl.log import Keyring, Log
+
+_SLOW_ANSWER_S: Final = 3  # how long one target may keep the others from an empty log
+
+
+class Pipeline:
+    def __init__(self, config: Config, keys: Keyring | None, *, once: bool) -> None:
+        self.log, self.tip = Log(config.thl.dir, keys), Tip()
+        self.history = SchemaHistory(config.thl.dir, keys)
+        self.tip.seqno = self.log.span()[1]
+        self.runners = {
+            name: Runner(config, target, Log(config.thl.dir, keys), self.history, self.tip, once=once)
+            for name, target in config.targets.items()
+        }
+        self.intake: Intake = Extractor(config, keys, self.history, self.tip, self, once=once)
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [self.intake, *self.runners.values()]
+
+    def start(self) -> None:
+        for stage in reversed(self.stages):
+            stage.start()
+
+    def stop(self, timeout_s: float) -> list[Stage]:
+        """Returns the stages that have not ended in time."""
+        deadline = time.monotonic() + timeout_s
+        for stage in self.stages:
+            stage.stop()
+        self.tip.announce()
+        for stage in self.stages:
+            stage.join(max(0, deadline - time.monotonic()))
+        return [stage for stage in self.stages if stage.running]
+
+    def checkpoints(self) -> dict[str, Checkpoint | None]:
+        return {name: runner.checkpoint for name, runner in self.runners.items() if runner.answered}
+
+    def await_checkpoints(self, pulse: Callable[[], None]) -> dict[str, Checkpoint | None]:
+        started = time.monotonic()
+        while any(runner.running and not (runner.answered or runner.error) for runner in self.runners.values()):
+            if self.checkpoints() and time.monotonic() - started > _SLOW_ANSWER_S:
+                break
+            pulse()
+            time.sleep(0.005)
+        return self.checkpoints()
+
+    def needed(self) -> dict[str, int]:
+        return {name: _oldest_needed(runner.checkpoint) for name, runner in self.runners.items()}
+
+
+def _oldest_needed(checkpoint: Checkpoint | None) -> int:
+    if not checkpoint:
+        return 0
+    return min([checkpoint.seqno + 1, *(prepared.seqno for prepared in checkpoint.position.prepared)])
