@@ -44,7 +44,7 @@ class MySQLApplier(Applier):
     replays_rollbacks = True
     settings: MySQLSettings
 
-    _connection: Connection | None = None
+    _connection: "Connection | None" = None
 
     def open(self) -> None:
         self._schema = state_schema(self.target.service)
