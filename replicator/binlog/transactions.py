@@ -7,20 +7,16 @@ from typing import Final, Protocol
 from zlib import crc32
 
 from replicator.binlog import codes, gtids, query
-from replicator.binlog.compression import inflate, payload_events
+from replicator.binlog.compression import payload_events
 from replicator.binlog.format import CRC_OF_INTACT, Format, parse_format
 from replicator.binlog.notes import Notes
+from replicator.binlog.rows import ACTIONS, UnmappedError, parse_rows
 from thl.errors import ReplicatorError
 from thl.events import (
-    DELETE,
     FRAGMENT_BYTES,
-    INSERT,
-    PARTIAL_UPDATE,
-    UPDATE,
     Change,
     Event,
     FileBlock,
-    Rows,
     Statement,
 )
 from thl.rows.table_map import parse_table_map
@@ -28,18 +24,11 @@ from thl.tables import Family, Table
 
 log = logging.getLogger(__name__)
 
-_ACTIONS: Final = {
-    **dict.fromkeys([codes.WRITE_ROWS, codes.WRITE_ROWS_V1, codes.WRITE_ROWS_COMPRESSED], INSERT),
-    **dict.fromkeys([codes.UPDATE_ROWS, codes.UPDATE_ROWS_V1, codes.UPDATE_ROWS_COMPRESSED], UPDATE),
-    **dict.fromkeys([codes.DELETE_ROWS, codes.DELETE_ROWS_V1, codes.DELETE_ROWS_COMPRESSED], DELETE),
-    codes.PARTIAL_UPDATE_ROWS: PARTIAL_UPDATE,
-}
 _CHANGE_NOTHING: Final = [
     *(codes.STOP, codes.HEARTBEAT, codes.IGNORABLE, codes.ROWS_QUERY, codes.PREVIOUS_GTIDS, codes.DELETE_FILE),
     *(codes.TRANSACTION_CONTEXT, codes.VIEW_CHANGE, codes.ANNOTATE_ROWS, codes.BINLOG_CHECKPOINT, codes.GTID_LIST),
     codes.START_ENCRYPTION,
 ]
-_ROWS: Final = struct.Struct("<IB4xI6x6sHH")  # timestamp, type, size; table id, flags, bytes of extra data
 _BODY: Final = codes.HEADER_BYTES
 _MAX_CACHED_TABLES: Final = 10_000
 _CHANGE_OVERHEAD: Final = 100  # so that a flood of tiny changes is cut into fragments too
@@ -88,7 +77,7 @@ class Assembler:
     def _dispatch_table(self) -> list[Callable[[bytes], None]]:
         handlers: dict[int, Callable[[bytes], None]] = {
             **dict.fromkeys(_CHANGE_NOTHING, self._pass_over),
-            **dict.fromkeys(_ACTIONS, self._rows),
+            **dict.fromkeys(ACTIONS, self._rows),
             **dict.fromkeys([codes.GTID, codes.ANONYMOUS_GTID, codes.TAGGED_GTID], self._mysql_gtid),
             **dict.fromkeys([codes.QUERY, codes.QUERY_COMPRESSED, codes.EXECUTE_LOAD_QUERY], self._query),
             **dict.fromkeys([codes.INTVAR, codes.RAND, codes.USER_VAR], self._session),
@@ -113,7 +102,7 @@ class Assembler:
                     raise ValueError("its checksum is wrong")
                 handlers[raw[4]](raw)
             except (ValueError, LookupError, struct.error) as error:
-                cause = str(error) if type(error) is ValueError else "it is malformed"
+                cause = str(error) if type(error) in (ValueError, UnmappedError) else "it is malformed"
                 raise self._stop(
                     f"An event cannot be read: {cause}",
                     "Look at it with mysqlbinlog. If the file is sound, upgrade the replicator",
@@ -272,20 +261,10 @@ class Assembler:
         self._tables_by_id[raw[_BODY : _BODY + 6]] = table
 
     def _rows(self, raw: bytes) -> None:
-        timestamp, kind, size, table_id, flags, extra_bytes = _ROWS.unpack_from(raw)
-        if not codes.WRITE_ROWS <= kind <= codes.PARTIAL_UPDATE_ROWS:
-            extra_bytes = 0
-        data = raw[_BODY + 8 + extra_bytes : len(raw) - self._checksum_bytes]
-        if (table := self._tables_by_id.get(table_id)) is None or not self._explicit:
-            if table_id.startswith(b"\xff\xff\xff") and len(data) <= 3:
-                return  # a server's way to end a statement that has no rows left
-            raise ValueError("its rows come without their table map or their BEGIN")
-        action = _ACTIONS[kind]
-        if kind >= codes.WRITE_ROWS_COMPRESSED:
-            columns, at = codes.packed_integer(data, 0)
-            at += (columns + 7) // 8 * (2 if action == UPDATE else 1)
-            data = data[:at] + inflate(data[at:])
-        self._add(_new(Rows, (table, action, flags, timestamp, data, size)), raw, len(data))
+        if rows := parse_rows(raw, self._checksum_bytes, self._tables_by_id):
+            if not self._explicit:
+                raise ValueError("its rows come without their BEGIN")
+            self._add(rows, raw, len(rows.data))
 
     # Statements
 

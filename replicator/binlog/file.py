@@ -1,0 +1,87 @@
+"""A binlog or relay log on disk, which its server may still be writing."""
+
+import stat
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Final
+
+from replicator.binlog import codes
+from thl.errors import ReplicatorError
+
+_MAGIC: Final = b"\xfebin"
+_ENCRYPTED_MAGIC: Final = b"\xfdbin"
+_RELAY_LOG: Final = 0x40  # a header flag
+_READ_BYTES: Final = 1 << 18
+
+_size_at = struct.Struct("<9xI").unpack_from
+
+
+class BinlogFile:
+    """The file as far as it went when this was made. Events are cut apart by their lengths, and not looked into."""
+
+    def __init__(self, path: Path) -> None:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise ReplicatorError(f"{path} is not a file. Name binlog files, or a THL's directory with -dir.")
+        self.path, self.size = path, status.st_size
+        with path.open("rb") as file:
+            magic, header = file.read(codes.FIRST_OFFSET), file.read(codes.HEADER_BYTES)
+        if magic == _ENCRYPTED_MAGIC:
+            raise self.encrypted()
+        _, kind, _, _, _, flags = codes.HEADER.unpack(header.ljust(codes.HEADER_BYTES, b"\0"))
+        if magic != _MAGIC or (len(header) == codes.HEADER_BYTES and kind != codes.FORMAT_DESCRIPTION):
+            raise ReplicatorError(
+                f"{path} is not a binlog{'' if self.size else ': it is empty'}. "
+                "Name a file such as mysql-bin.000005, uncompressed, or a THL's directory with -dir."
+            )
+        self.in_use, self.is_relay_log = bool(flags & codes.FILE_IN_USE), bool(flags & _RELAY_LOG)
+
+    def batches(self) -> Iterator[list[bytes]]:
+        """Every whole event, in order and without gaps. A last one that is cut short is left out."""
+        offset, wanted = codes.FIRST_OFFSET, _READ_BYTES
+        with self.path.open("rb") as file:
+            while self.size - offset >= codes.HEADER_BYTES:
+                file.seek(offset)
+                data = file.read(min(wanted, self.size - offset))
+                events, used = _whole_events(data)
+                if events:
+                    yield events
+                    offset, wanted = offset + used, _READ_BYTES
+                elif len(data) < min(wanted, self.size - offset):
+                    raise ReplicatorError(f"{self.path} shrank while it was being read. Try again.")
+                elif (wanted := self._checked_size(data, offset)) > self.size - offset:
+                    return
+
+    def _checked_size(self, header: bytes, offset: int) -> int:
+        """The header's end offset tells a false length from a file cut short. In a relay log it is the source's."""
+        size: int
+        _, _, _, size, end, _ = codes.HEADER.unpack_from(header)
+        agrees = self.is_relay_log or end in (0, offset + size & 0xFFFFFFFF)
+        if not codes.HEADER_BYTES <= size <= codes.MAX_EVENT_BYTES or (offset + size > self.size and not agrees):
+            raise self.damaged(offset, f"its length, {size}, is false")
+        return size
+
+    def damaged(self, offset: int, cause: str) -> ReplicatorError:
+        return ReplicatorError(
+            f"The event at {self.path}:{offset} cannot be read: {cause}. "
+            f"Look at it with mysqlbinlog, or analyze a copy of what precedes it (head -c {offset})."
+        )
+
+    def encrypted(self) -> ReplicatorError:
+        return ReplicatorError(
+            f"{self.path} is encrypted by its server. "
+            "Fetch a plain copy with `mysqlbinlog --read-from-remote-server --raw`, or analyze the THL."
+        )
+
+
+def _whole_events(data: bytes) -> tuple[list[bytes], int]:
+    events, at, total = [], 0, len(data)
+    shortest = codes.HEADER_BYTES
+    while at + shortest <= total:
+        (size,) = _size_at(data, at)
+        if size < shortest or (end := at + size) > total:
+            break
+        events.append(data[at:end])
+        at = end
+    return events, at
