@@ -1,7 +1,7 @@
 """What a target type implements. Built-in appliers and plug-ins use the same interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -68,6 +68,7 @@ class Target:
     service: str
     name: str
     state_dir: Path  # for local state; may not exist yet
+    leads: Callable[[], bool] = lambda: False  # this process is sure that it leads, so it may evict another applier
 
 
 class Applier(ABC):

@@ -12,7 +12,7 @@ from replicator.config import Config
 from replicator.extractor.tip import Tip
 from replicator.schema import SchemaHistory
 from replicator.stage import Stage, Stopped
-from thl.errors import ReplicatorError
+from thl.errors import ReplicatorError, RetryableError
 from thl.events import Event
 from thl.log import Keyring, LogWriter
 from thl.log.disk import explained
@@ -21,6 +21,7 @@ from thl.position import Position
 log = logging.getLogger(__name__)
 
 PROVISIONAL_FILE: Final = "thl.provisional"  # no target answered when the log began, so one may yet name another
+_LONGEST_REFILL: Final = 100_000  # seqnos that a new leader extracts again to keep its log whole, while targets wait
 _RETAIN_EVERY_S: Final = 2
 _REPEAT_WARNING_S: Final = 600
 
@@ -82,6 +83,11 @@ class Intake(Stage):
                     return
                 except Reconnect:
                     continue
+                except ReplicatorError as error:  # such as binlogs that were purged while we stood by
+                    if isinstance(error, RetryableError) or not (self._writer.started and self._is_left_behind(by=0)):
+                        raise
+                    log.warning("%s", error)
+                    self._set_aside()
                 finally:
                     with suppress(ReplicatorError):  # else the next writer cuts it
                         self._writer.abandon()
@@ -102,18 +108,22 @@ class Intake(Stage):
         return min(map(_origin_for, checkpoints.values()), key=lambda origin: origin.next_seqno, default=None)
 
     def _set_aside_if_superseded(self) -> None:
-        writer = self._writer
-        if writer.started and (self._is_disowned() or (self.may_be_stale and self._is_left_behind())):
-            log.warning("The targets do not continue this THL. Its files are now in %s.", writer.set_aside())
-        self.may_be_stale = False
+        if self._writer.started and (self._is_disowned() or self._is_left_behind(by=_LONGEST_REFILL)):
+            self._set_aside()
+
+    def _set_aside(self) -> None:
+        log.warning("The targets do not continue this THL. Its files are now in %s.", self._writer.set_aside())
 
     def _is_disowned(self) -> bool:
         log_ids = {checkpoint.log_id for checkpoint in self._targets.checkpoints().values() if checkpoint}
         return bool(log_ids - {self._writer.log_id}) and self._provisional.exists()
 
-    def _is_left_behind(self) -> bool:
+    def _is_left_behind(self, *, by: int) -> bool:
+        """Whether another leader took every target more than so many seqnos past the end of this log."""
+        if not self.may_be_stale:
+            return False
         origins = [_origin_for(found) for found in self._targets.await_checkpoints(self._pulse).values() if found]
-        return bool(origins) and all(origin.next_seqno > self._writer.next_seqno for origin in origins)
+        return bool(origins) and all(origin.next_seqno > self._writer.next_seqno + by for origin in origins)
 
     def _begin(self, origin: Origin) -> None:
         self._writer.begin(*origin)
@@ -124,6 +134,7 @@ class Intake(Stage):
         self._history.save()
         self._writer.append(events)
         if events[-1].last_frag:
+            self.may_be_stale = False
             self._tip.current_at = max(self._tip.current_at, min(events[-1].time, time.time()))
             self._announce()
             self._working()

@@ -18,12 +18,12 @@ _SLOW_ANSWER_S: Final = 3  # how long one target may keep the others from an emp
 
 
 class Pipeline:
-    def __init__(self, config: Config, keys: Keyring | None, *, once: bool) -> None:
+    def __init__(self, config: Config, keys: Keyring | None, leads: Callable[[], bool], *, once: bool) -> None:
         self.log, self.tip = Log(config.thl.dir, keys), Tip()
         self.history = SchemaHistory(config.thl.dir, keys)
         self.tip.seqno = self.log.span()[1]
         self.runners = {
-            name: Runner(config, target, Log(config.thl.dir, keys), self.history, self.tip, once=once)
+            name: Runner(config, target, Log(config.thl.dir, keys), self.history, self.tip, leads, once=once)
             for name, target in config.targets.items()
         }
         self.intake: Intake = Extractor(config, keys, self.history, self.tip, self, once=once)
@@ -31,10 +31,6 @@ class Pipeline:
     @property
     def stages(self) -> list[Stage]:
         return [self.intake, *self.runners.values()]
-
-    def start(self) -> None:
-        for stage in reversed(self.stages):
-            stage.start()
 
     def stop(self, timeout_s: float) -> list[Stage]:
         """Returns the stages that have not ended in time."""

@@ -28,7 +28,15 @@ _IDLE_S: Final = 0.2
 
 class Runner(Stage):
     def __init__(
-        self, config: Config, target: TargetConfig, thl: Log, history: SchemaHistory, tip: Tip, *, once: bool
+        self,
+        config: Config,
+        target: TargetConfig,
+        thl: Log,
+        history: SchemaHistory,
+        tip: Tip,
+        leads: Callable[[], bool],
+        *,
+        once: bool,
     ) -> None:
         super().__init__(f"Target {target.name}", once=once)
         self.target = target
@@ -36,6 +44,7 @@ class Runner(Stage):
         self.reader_left = False  # it wrote to a pipe that is closed
         self.skip: Container[int] = ()
         self._config, self._thl, self._history, self._tip = config, thl, history, tip
+        self._leads = leads
         self._applier: Applier | None = None
 
     @property
@@ -44,7 +53,8 @@ class Runner(Stage):
         return self._applier.checkpoint if self._applier else None
 
     def new_applier(self) -> Applier:
-        place = Target(self._config.service, self.target.name, self._config.thl.dir / "targets" / self.target.name)
+        name, state_dir = self.target.name, self._config.thl.dir / "targets" / self.target.name
+        place = Target(self._config.service, name, state_dir, lambda: self._leads() and not self._stopping.is_set())
         return applier_type(self.target.type)(self.target.settings, place)
 
     def work(self) -> None:

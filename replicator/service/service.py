@@ -12,6 +12,8 @@ from typing import Final, NamedTuple
 
 from replicator.config import Config
 from replicator.extractor.intake import open_writer
+from replicator.service.election import Election
+from replicator.service.leadership import Leadership
 from replicator.service.pipeline import Pipeline
 from replicator.stage import State
 from thl.errors import ReplicatorError
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 _TICK_S: Final = 0.1
 _READY_WITHIN_S: Final = 30
 _STOP_WITHIN_S: Final = 20
+_LEAD_WITHIN_S: Final = 10  # how long a single run waits for the lock of a leader that may be dead
 _STUCK_AFTER_S: Final = 300  # longer than any one query to the source may take
 
 
@@ -38,13 +41,19 @@ class Service:
         self.pipeline: Pipeline | None = None
         self._stopping = False  # a plain flag, because a signal handler sets it
         self._ticked_at = time.monotonic()
+        self._election = Election(config)
+        self._leadership: Leadership | None = None
+
+    @property
+    def standby(self) -> bool:
+        return bool(self._leadership and self._leadership.standby)
 
     def run(self) -> None:
         """Until `stop`. A stage that fails stays offline, and the others go on."""
         with self._running(once=False) as pipeline:
-            pipeline.start()
             deadline = time.monotonic() + _READY_WITHIN_S
             intake = pipeline.intake
+            self._await_role()
             while self._tick(0.01) and intake.state is State.CONNECTING and time.monotonic() < deadline:
                 if intake.error:
                     break
@@ -55,13 +64,21 @@ class Service:
     def run_once(self) -> list[ReplicatorError]:
         """Until every target has what the source has now. Returns why any does not."""
         with self._running(once=True) as pipeline:
-            pipeline.start()
+            self._await_role()
             self._on_ready()
-            while any(stage.running for stage in pipeline.stages) and self._tick(0.01):
+            deadline = time.monotonic() + _LEAD_WITHIN_S
+            while self.standby and time.monotonic() < deadline and self._tick(0.01):
+                pass
+            while not self.standby and any(stage.running for stage in pipeline.stages) and self._tick(0.01):
                 if not pipeline.intake.running and not pipeline.tip.closed:
                     pipeline.tip.closed = True
                     pipeline.tip.announce()
-            unfinished = self._stopping and any(stage.running for stage in pipeline.stages)
+            unfinished = self._stopping and (not pipeline.tip.caught_up or any(s.running for s in pipeline.stages))
+            if self.standby:
+                raise ReplicatorError(
+                    f"Another process is running service {self.config.service}: it has the leader's lock on "
+                    f"{self._election.address}. Stop it first, or wait for it with `trepctl wait` on its host."
+                )
         errors = [stage.error for stage in pipeline.stages if stage.error and stage.state is State.ERROR]
         return errors + [ReplicatorError("Stopped before catching up. Run it again to go on.")] * unfinished
 
@@ -79,11 +96,18 @@ class Service:
         applied = {name: found.seqno if found else -1 for name, found in pipeline.checkpoints().items()}
         return Progress(pipeline.tip.seqno, applied, pipeline.tip.caught_up)
 
+    def _await_role(self) -> None:
+        assert self._leadership
+        while self._tick(0.002) and not (self._leadership.leading or self.standby):
+            pass
+
     def _tick(self, pause_s: float) -> bool:
         """Waits a moment, and says whether to go on."""
         time.sleep(pause_s)
         self._ticked_at = time.monotonic()
         assert self.pipeline
+        assert self._leadership
+        self._leadership.follow()
         return not self._stopping and not any(runner.reader_left for runner in self.pipeline.runners.values())
 
     @contextmanager
@@ -92,13 +116,16 @@ class Service:
         keys = Keyring.load(thl.key_file) if thl.key_file else None
         with self._owning_directory():
             open_writer(self.config, keys).close()  # a wrong key or a damaged log fails the start itself
-            self.pipeline = Pipeline(self.config, keys, once=once)
+            self._election.start()
+            self.pipeline = Pipeline(self.config, keys, self._election.leads, once=once)
+            self._leadership = Leadership(self._election, self.pipeline)
             _tune_interpreter()
             try:
                 yield self.pipeline
             finally:
                 for stage in self.pipeline.stop(_STOP_WITHIN_S):
                     log.warning("%s is still waiting for its server. It will go on from its checkpoint.", stage.name)
+                self._election.stop()
 
     @contextmanager
     def _owning_directory(self) -> Iterator[None]:
