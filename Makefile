@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-EXTRAS = demo,dev
+EXTRAS = demo,dev,kafka
 PYTEST = $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 .PHONY: demo test test-all bench lint
