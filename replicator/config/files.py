@@ -40,6 +40,10 @@ class _Document(Settings):
     pager: tuple[Any, ...] = ()
 
 
+class _PagerDocument(Settings):
+    pager: tuple[Any, ...] = ()
+
+
 def find(conf: Path | str | None = None, service: str | None = None) -> Path:
     if named := conf or os.environ.get("REPLICATOR_CONFIG"):
         return Path(named)
@@ -72,8 +76,17 @@ def load(path: Path | str) -> Config:
         thl=validate(Thl, document.thl, path, "thl"),
         targets={name: _target(name, keys, path) for name, keys in (document.targets or {}).items()},
         api=None if document.api is None else validate(Api, document.api, path, "api"),
-        pager=tuple(validate(PagerRule, rule, path, f"pager[{n}]") for n, rule in enumerate(document.pager, 1)),
+        pager=_pager_rules(document.pager, path),
     )
+
+
+def load_pager_rules(path: Path) -> tuple[PagerRule, ...]:
+    """From a file that holds nothing else."""
+    return _pager_rules(validate(_PagerDocument, read_toml(path), path, "").pager, path)
+
+
+def _pager_rules(tables: tuple[Any, ...], path: Path) -> tuple[PagerRule, ...]:
+    return tuple(validate(PagerRule, rule, path, f"pager[{n}]") for n, rule in enumerate(tables, 1))
 
 
 def read_toml(path: Path) -> dict[str, Any]:

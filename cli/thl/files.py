@@ -1,0 +1,83 @@
+"""The commands that look at a log's files as wholes: index, info and verify. And keygen, for their key."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cli.app import printable
+from cli.thl.location import Location
+from cli.thl.paging import page
+from thl.errors import ReplicatorError
+from thl.log import FileInfo, generate_key
+from thl.log.verify import Verification
+
+
+def index(location: Location) -> None:
+    """List the files, with the seqnos in each. Needs no key."""
+    lines = [
+        f"LogIndexEntry {file.name}({file.first_seqno}:{file.last_seqno})"
+        + " - COMPRESSED" * file.compressed
+        + " - ENCRYPTED" * file.encrypted
+        for file in location.log(with_keys=False).files()
+    ]
+    page([*lines, ""], location.config)
+
+
+def info(location: Location) -> None:
+    """Show the log's size and its range of seqnos. Needs no key."""
+    log = location.log(with_keys=False)
+    files = log.files()
+    events = sum(file.last_seqno - file.first_seqno + 1 for file in files)
+    facts = {
+        "log directory": printable(f"{log.directory.absolute()}/"),
+        "log files": len(files),
+        "logs size": _megabytes(sum(file.size for file in files)),
+        "min seq#": files[0].first_seqno if events else -1,
+        "max seq#": files[-1].last_seqno if events else -1,
+        "events": events,
+        "oldest file": _file(files[0]),
+        "newest file": _file(files[-1]),
+    }
+    page([f"{name} = {value}" for name, value in facts.items()], location.config)
+
+
+def verify(location: Location) -> None:
+    """Read every byte, and report all damage. Exits 1 if there is any."""
+    log = location.log()
+    check, count = Verification(log.directory, log.keys), 0
+    for problem in check.problems():
+        print(printable(problem), flush=True)
+        count += 1
+    if check.unfinished is not None:
+        print(f"Seqno {check.unfinished} is unfinished. The next start cuts it and extracts it again.")
+    read = f"{_counted(check.transactions, 'transaction')} in {_counted(check.files, 'file')}"
+    if count:
+        raise ReplicatorError(f"Found {_counted(count, 'problem')}. The checksums of {read} are right.")
+    print(f"OK: {read}, {_megabytes(check.bytes)}")
+
+
+def keygen(file: Annotated[Path, typer.Argument(metavar="FILE", readable=False)]) -> None:
+    """Create a key file, or add a new current key to one.
+
+    Old keys stay, so that old files still open. The service takes the new key at its next start.
+    """
+    rotating = file.is_file() and file.stat().st_size
+    key_id = generate_key(file)
+    if rotating:
+        print(printable(f"Added key {key_id} to {file}. Back the file up, then restart the service to use it."))
+    else:
+        print(printable(f"Created {file} with key {key_id}. Back it up: nothing else opens what it encrypts."))
+
+
+def _file(file: FileInfo) -> str:
+    return f"{file.name} ({_megabytes(file.size)}, {datetime.fromtimestamp(file.mtime, UTC):%Y-%m-%d %H:%M:%S})"
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / (1 << 20):.2f} MB"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,153 @@
+"""`thl list` and `thl tail`: the chosen transactions, in the chosen form."""
+
+import json
+import select
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from cli.thl import as_json
+from cli.thl.as_sizes import size_lines
+from cli.thl.as_sql import sql_lines
+from cli.thl.as_text import Text
+from cli.thl.fragments import Describer, one_line, plain
+from cli.thl.location import Location
+from cli.thl.paging import page
+from cli.thl.selection import Last, Low, Selection, Tables
+from thl.charsets import max_bytes
+from thl.errors import ReplicatorError
+from thl.events import Event
+from thl.log import Log
+
+_TAIL_COUNT = 10
+_POLL_MS = 100
+
+
+def _zone(name: str) -> tzinfo:
+    from zoneinfo import ZoneInfo
+
+    try:
+        zone = datetime.strptime(name, "%z").tzinfo if name.startswith(("+", "-")) else ZoneInfo(name)
+    except (ValueError, KeyError, OSError):
+        raise BadParameter("write a zone such as Europe/Paris, or an offset such as +02:00") from None
+    assert zone
+    return zone
+
+
+def _charset(name: str) -> str:
+    name = {"utf8": "utf8mb4", "utf-8": "utf8mb4"}.get(name.lower(), name.lower())
+    try:
+        max_bytes(name)
+    except ReplicatorError:
+        raise BadParameter("write MySQL's name for it, such as utf8mb4 or latin1") from None
+    return name
+
+
+@dataclass
+class Form:
+    headers: Annotated[bool, Option("--headers", help="One line a fragment, without its changes.")] = False
+    json: Annotated[bool, Option("--json", help="As JSON, with the changes unless -headers is given.")] = False
+    sql: Annotated[bool, Option("--sql", help="Statements and rows as SQL.")] = False
+    specs: Annotated[bool, Option("--specs", help="Show each column's type.")] = False
+    hex: Annotated[bool, Option("--hex", help="Show strings and blobs whole, in hexadecimal.")] = False
+    charset: Annotated[
+        str | None, Option("--charset", metavar="NAME", parser=_charset, help="For columns whose own is unknown.")
+    ] = None
+    timezone: Annotated[
+        tzinfo | None, Option("--timezone", metavar="ZONE", parser=_zone, help="For commit times. Default: UTC.")
+    ] = None
+
+    def check(self, *, sizes: bool = False) -> None:
+        if sum((self.headers or self.json, self.sql, self.specs or self.hex, sizes)) > 1:
+            raise BadParameter("choose one form: -headers or -json, -sql, -specs or -hex, or -sizes.")
+
+    def describer(self, location: Location, log: Log, selection: Selection) -> Describer:
+        service = location.config.service if location.config else None
+        return Describer(log, service, self.timezone or UTC, self.charset, selection.shows)
+
+    def lines(self, describer: Describer, events: Iterable[Event], *, indent: int | None = None) -> Iterator[str]:
+        text = Text(describer, specs=self.specs, hexadecimal=self.hex)
+        for event in events:
+            try:
+                if self.json:
+                    yield json.dumps(
+                        (as_json.header if self.headers else as_json.whole)(describer, event), indent=indent
+                    )
+                elif self.headers:
+                    yield "".join(f"{one_line(plain(value))}\t" for value in as_json.header(describer, event).values())
+                else:
+                    yield from sql_lines(describer, event) if self.sql else text.lines(event)
+            except ReplicatorError as error:
+                error.seqno = event.seqno
+                raise
+
+
+def list_events(
+    location: Location,
+    selection: Selection,
+    form: Form,
+    sizes: Annotated[bool, Option("--sizes", help="The size of each fragment, and totals.")] = False,
+    detail: Annotated[bool, Option("--sizesdetail", help="Also the size of each change.")] = False,
+    summary: Annotated[bool, Option("--sizessummary", help="Only the totals.")] = False,
+) -> None:
+    """Show transactions: all, or those that every given flag chooses."""
+    form.check(sizes=sizes or detail or summary)
+    log = location.log()
+    describer, events = form.describer(location, log, selection), _chosen(log, selection)
+    if sizes or detail or summary:
+        lines = size_lines(describer, events, each_event=sizes or detail, each_chunk=detail)
+    else:
+        lines = form.lines(describer, events, indent=2)
+    page(_array(lines) if form.json else lines, location.config)
+
+
+def tail(location: Location, form: Form, low: Low = None, last: Last = None, tables: Tables = None) -> None:
+    """Show the last 10 transactions, then each new one, until Ctrl-C. -json gives one object a line."""
+    form.check()
+    log, selection = location.log(), Selection(tables=tables)
+    describer = form.describer(location, log, selection)
+    if low is not None and last is not None:
+        raise BadParameter("give -low or -last, not both.")
+    if low is None:
+        low, _ = Selection(last=_TAIL_COUNT if last is None else last).span(log)
+    for line in form.lines(describer, selection.among(log, _follow(log, low))):
+        print(line)
+
+
+def _chosen(log: Log, selection: Selection) -> Iterator[Event]:
+    found = False
+    for event in selection.events(log):
+        found = True
+        yield event
+    if not found:
+        low, high = log.span()
+        print("No events found" + "; log is empty" * (low > high), file=sys.stderr)
+
+
+def _follow(log: Log, seqno: int) -> Iterator[Event]:
+    """Ends when nobody reads the output any more."""
+    output = select.poll()
+    output.register(sys.stdout, 0)  # errors and hang-ups are always reported
+    with log.cursor(seqno) as cursor:
+        while True:
+            while frame := cursor.read():
+                yield from frame.events
+            sys.stdout.flush()
+            if output.poll(_POLL_MS):
+                return
+
+
+def _array(items: Iterator[str]) -> Iterator[str]:
+    """After an error it stays open, so that no parser takes a part for the whole."""
+    if (held := next(items, None)) is None:
+        yield "[]"
+        return
+    yield "["
+    for item in items:
+        yield f"{held},"
+        held = item
+    yield f"{held}\n]"

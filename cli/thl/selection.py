@@ -1,0 +1,218 @@
+"""The flags that choose transactions. Each narrows the choice; -first and -last then count what is left."""
+
+import re
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from replicator.filters import Filter
+from thl.errors import ReplicatorError
+from thl.events import Change, Event, FileBlock, Rows
+from thl.gtid import GtidSet
+from thl.log import FileInfo, Log
+from thl.sql import summarize
+
+_MOST = 1 << 62
+
+
+def _moment(text: str) -> float:
+    """A date and time, in UTC unless it has an offset, or a duration back from now."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except ValueError:
+        from appliers.settings import parse_duration
+
+        try:
+            if re.search("[a-z]", text, re.IGNORECASE):  # a bare number could be a year, or seconds since 1970
+                return time.time() - parse_duration(text)
+        except ValueError:
+            pass
+    raise BadParameter('write a time such as "2025-03-01 14:30:00" (UTC, unless you add +02:00), or an age such as 15m')
+
+
+Low = Annotated[int | None, Option("--low", "--from", metavar="N", help="From this seqno.")]
+High = Annotated[int | None, Option("--high", "--to", metavar="N", help="Up to and including this seqno.")]
+Seqno = Annotated[int | None, Option("--seqno", metavar="N", help="Only this seqno.")]
+Last = Annotated[int | None, Option("--last", metavar="[N]", min=0, help="The last N, or the last one.")]
+Tables = Annotated[
+    list[str] | None,
+    Option("--table", metavar="[SCHEMA.]TABLE", help="Changes to this table; * and ? are wildcards. May be repeated."),
+]
+
+
+def bounds(seqno: int | None, low: int | None, high: int | None) -> tuple[int | None, int | None]:
+    if seqno is not None:
+        if (low, high) != (None, None):
+            raise BadParameter("-seqno goes with neither -low nor -high.")
+        return seqno, seqno
+    if low is not None and high is not None and low > high:
+        raise ReplicatorError(f"Invalid range: -low {low} is above -high {high}. Swap them.")
+    return low, high
+
+
+@dataclass
+class Selection:
+    seqno: Seqno = None
+    low: Low = None
+    high: High = None
+    first: Annotated[int | None, Option("--first", metavar="[N]", min=0, help="The first N, or the first one.")] = None
+    last: Last = None
+    file: Annotated[str | None, Option("--file", metavar="NAME", help="Those in one thl.data file.")] = None
+    since: Annotated[
+        float | None,
+        Option("--since", metavar="TIME", parser=_moment, help='Committed from "2025-03-01 14:30" UTC, or 15m ago.'),
+    ] = None
+    until: Annotated[
+        float | None, Option("--until", metavar="TIME", parser=_moment, help="Committed before this time.")
+    ] = None
+    tables: Tables = None
+    gtid: Annotated[str | None, Option("--gtid", metavar="GTIDS", help="Those with a GTID, or one of a set.")] = None
+
+    def __post_init__(self) -> None:
+        self.low, self.high = bounds(self.seqno, self.low, self.high)
+        if self.first is not None and self.last is not None:
+            raise BadParameter("give -first or -last, not both.")
+        if self.since is not None and self.until is not None and self.since > self.until:
+            raise ReplicatorError("Invalid range: -since is later than -until. Swap them.")
+        self._tables = Filter([_pattern(name) for listed in self.tables or () for name in listed.split(",")], ())
+        self._gtids = None if self.gtid is None else _Gtids(self.gtid)
+
+    @property
+    def is_range(self) -> bool:
+        """Whether every seqno of `span` is chosen."""
+        return (self.since, self.until, self.gtid) == (None, None, None) and not self.tables
+
+    def span(self, log: Log) -> tuple[int, int]:
+        """Inclusive seqnos around what is chosen. The second is below the first if that is nothing."""
+        low, high = self._stored_bounds(log)
+        if self.first == 0 or self.last == 0:
+            return high + 1, high
+        if self.is_range:
+            return max(low, high + 1 - (self.last or _MOST)), min(high, low - 1 + (self.first or _MOST))
+        if self.first:
+            found = deque(islice(_seqnos(self._search(log, low, high)), min(self.first, _MOST)), maxlen=1)
+            return low, found[0] if found else low - 1
+        return (self._start_of_last(log, low, high, min(self.last, _MOST)) if self.last else low), high
+
+    def events(self, log: Log) -> Iterator[Event]:
+        """Every fragment of each chosen transaction."""
+        low, high = self.span(log)
+        return log.events(low, high) if self.is_range else self._search(log, low, high)
+
+    def among(self, log: Log, events: Iterable[Event]) -> Iterator[Event]:
+        """The fragments of the transactions that have the time, GTID and table."""
+        chosen = False
+        for event in events:
+            if not event.fragno:
+                parts = [event] if event.last_frag else log.events(event.seqno, event.seqno)
+                chosen = self._fits(event) and (
+                    not self.tables or any(self.shows(change) for part in parts for change in part.changes)
+                )
+            if chosen:
+                yield event
+
+    def shows(self, change: Change) -> bool:
+        """Whether -table lets it through."""
+        if not self.tables:
+            return True
+        if isinstance(change, Rows):
+            return self._tables.wants(change.table.schema, change.table.name)
+        if isinstance(change, FileBlock):
+            return False
+        summary = summarize(change)
+        if summary.kind == "DATABASE":
+            return summary.verb == "DROP" and any(self._tables.wants_schema(name.schema) for name in summary.objects)
+        return any(self._tables.wants(*name) for name in summary.objects)
+
+    def _fits(self, event: Event) -> bool:
+        return (
+            (self.since is None or event.time >= self.since)
+            and (self.until is None or event.time < self.until)
+            and (self._gtids is None or event.gtid in self._gtids)
+        )
+
+    def _stored_bounds(self, log: Log) -> tuple[int, int]:
+        lowest, highest = log.span()
+        place = "The log"
+        if self.file is not None:
+            name = Path(self.file).name
+            if not (file := next((file for file in log.files() if file.name == name), None)):
+                raise ReplicatorError(f"There is no file {name} in {log.directory}. `thl index` lists them.")
+            lowest, highest, place = file.first_seqno, file.last_seqno, name
+        low = lowest if self.low is None else self.low
+        high = highest if self.high is None else min(self.high, highest)
+        if (self.low, self.high) != (None, None) and not lowest <= low <= high:
+            holds = f"holds {lowest} to {highest}" if lowest <= highest else "is empty"
+            absent = self.high if self.low is None else self.low
+            raise ReplicatorError(f"Unable to find sequence number: {absent}. {place} {holds}.")
+        return low, high
+
+    def _search(self, log: Log, low: int, high: int) -> Iterator[Event]:
+        for file in log.files():
+            yield from self._search_file(log, file, low, high)
+
+    def _search_file(self, log: Log, file: FileInfo, low: int, high: int) -> Iterator[Event]:
+        low, high = max(low, file.first_seqno), min(high, file.last_seqno)
+        if low <= high and not self._too_old(log, file) and (not self._gtids or self._gtids.may_be(log, low, high)):
+            yield from self.among(log, log.events(low, high))
+
+    def _too_old(self, log: Log, file: FileInfo) -> bool:
+        """By our clock and by the source's. Commit times alone prove nothing, because a session can set its own."""
+        if self.since is None or not file.mtime < self.since <= time.time():
+            return False
+        return log.last_fragment(file.last_seqno).time < self.since
+
+    def _start_of_last(self, log: Log, low: int, high: int, count: int) -> int:
+        start = high + 1
+        for file in reversed(log.files()):
+            if found := deque(_seqnos(self._search_file(log, file, low, high)), maxlen=count):
+                start, count = found[0], count - len(found)
+            if not count:
+                break
+        return start
+
+
+class _Gtids:
+    """Here a MariaDB GTID stands for one transaction, and not for all up to it."""
+
+    def __init__(self, text: str) -> None:
+        try:
+            self._set = GtidSet(text)
+        except ReplicatorError as error:
+            raise BadParameter(str(error), param_hint="-gtid") from None
+        if not self._set:
+            raise BadParameter("it is empty.", param_hint="-gtid")
+        self._single = set("".join(text.split()).split(","))
+
+    def __contains__(self, gtid: str) -> bool:
+        origin, _, number = gtid.rpartition(":")
+        if not origin:
+            return bool(gtid) and gtid in self._single
+        return any(low <= int(number) <= high for low, high in self._set.intervals.get(origin, ()))
+
+    def may_be(self, log: Log, low: int, high: int) -> bool:
+        """Positions tell which of MySQL's GTIDs lie between them. MariaDB's need not ascend."""
+        if self._set.domains:
+            return True
+        with log.cursor(low) as start, log.cursor(high + 1) as end:
+            between = GtidSet(end.position.gtids) - GtidSet(start.position.gtids)
+        return not self._set <= self._set - between
+
+
+def _pattern(text: str) -> str:
+    name = text.strip().replace("`", "")
+    if not all(name.split(".", 1)):
+        raise BadParameter("write TABLE, SCHEMA.TABLE or 'SCHEMA.*'.", param_hint="-table")
+    return name if "." in name else f"*.{name}"
+
+
+def _seqnos(events: Iterable[Event]) -> Iterator[int]:
+    return (event.seqno for event in events if not event.fragno)
