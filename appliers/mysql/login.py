@@ -20,6 +20,10 @@ CONNECT_SECONDS = 10
 DEAD_PEER_SECONDS = 60  # longer than InnoDB's default lock wait, during which a live server reads nothing
 
 
+class DeniedError(ReplicatorError):
+    """The server knows no account with this user and password."""
+
+
 def check_host(host: str) -> str:
     host = host.strip().removeprefix("[").removesuffix("]")
     if host.count(":") == 1 or not re.fullmatch(r"(?:[\w:%-]{1,63}\.){0,126}[\w:%-]{1,63}\.?", host):
@@ -143,7 +147,7 @@ def _explain_login(error: pymysql.Error | OSError, login: Login) -> ReplicatorEr
     if code in (1045, 1698):
         secret = login.secret()
         hint = " The password starts or ends with a space." if secret != secret.strip() else ""
-        return ReplicatorError(f"{failure}: {text}. Check user and password, and the account's host and REQUIRE.{hint}")
+        return DeniedError(f"{failure}: {text}. Check user and password, and the account's host and REQUIRE.{hint}")
     if isinstance(error, OSError) or code in _PASSING:
         return RetryableError(f"Cannot reach {login.address}: {text}. Check host and port, and that the server is up.")
     if code == 3159:

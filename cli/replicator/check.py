@@ -1,0 +1,64 @@
+"""`replicator check`: what would stop the service, and the statement that fixes it."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cli.app import config, printable
+from cli.replicator.logs import start_logging
+
+if TYPE_CHECKING:
+    from replicator.config import Config
+
+_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
+
+
+def check(
+    grants: Annotated[
+        bool, typer.Option("--grants", help="Only print the least grants that the config needs.")
+    ] = False,
+) -> None:
+    """Check the config, the servers' settings and the privileges, and print what fixes each problem.
+
+    It changes nothing, and can run beside the service. The exit status is 1 if there is a problem, and 78 if the
+    config itself is bad. Warnings alone give 0.
+    """
+    start_logging(verbose=False)
+    settings = config()
+    settings.verify()
+    if grants:
+        _print_grants(settings)
+    elif _print_findings(settings):
+        raise typer.Exit(1)
+
+
+def _print_findings(settings: "Config") -> int:
+    """Returns the number of problems."""
+    from replicator.preflight import Level, examine
+
+    counts: Counter[Level] = Counter()
+    for title, findings in examine(settings):
+        typer.secho(printable(title), bold=True)
+        for level, text, fixes in findings:
+            counts[level] += 1
+            typer.echo(f"  {typer.style(level.ljust(8), fg=_COLOURS[level])} {_one_line(text)}")
+            for fix in fixes:
+                typer.echo(f"{'':13}{_one_line(fix)}")
+    totals = (f"{counts[level]} {level}{'s' * (counts[level] != 1)}" for level in (Level.PROBLEM, Level.WARNING))
+    print(f"\n{', '.join(totals)}.")
+    return counts[Level.PROBLEM]
+
+
+def _print_grants(settings: "Config") -> None:
+    from replicator.preflight import least_grants
+
+    for title, statements in least_grants(settings):
+        print(f"-- {_one_line(title)}")
+        for statement, purpose in statements.items():
+            print(f"{_one_line(statement)}  -- to {purpose}")
+
+
+def _one_line(text: str) -> str:
+    """So that a name with a newline in it cannot pass for a line to paste."""
+    return printable(text).replace("\n", "\\n")

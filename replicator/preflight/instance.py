@@ -1,0 +1,67 @@
+"""One server as a check sees it: its version, its settings and our account on it."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from appliers.mysql.login import Login
+from appliers.mysql.server import Connection, identify, query
+from replicator.preflight.account import Account
+from replicator.preflight.findings import Finding, ok, problem
+from thl.sql import Name
+from thl.tables import Family
+
+_OLDEST = {Family.MYSQL: (5, 7), Family.MARIADB: (10, 0)}
+_OWN_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
+
+
+class Instance:
+    def __init__(self, login: Login, connection: Connection) -> None:
+        self.login, self.connection = login, connection
+        self.server = identify(connection)
+        self.is_mariadb = self.server.family is Family.MARIADB
+        self.settings: dict[str, str] = dict(self.rows("SHOW GLOBAL VARIABLES"))
+        query(connection, "SET SESSION sql_mode = '', sql_quote_show_create = ON")
+        grants = [line for (line,) in self.rows("SHOW GRANTS")]
+        [(user,)] = self.rows("SELECT CURRENT_USER()")
+        self.account = Account(user, grants, partial_revokes=self.is_on("partial_revokes"))
+
+    def rows(self, sql: str, *arguments: object) -> list[tuple[Any, ...]]:
+        """Some versions send catalogue text as bytes."""
+        return [
+            tuple(value.decode(errors="replace") if isinstance(value, bytes) else value for value in row)
+            for row in query(self.connection, sql, *arguments)
+        ]
+
+    def is_on(self, setting: str) -> bool:
+        return self.settings.get(setting) == "ON"
+
+    def is_mysql(self, *since: int) -> bool:
+        return not self.is_mariadb and self.server.version >= since
+
+    @cached_property
+    def tables(self) -> list[Name]:
+        """The users' tables that the account can see."""
+        listing = "SELECT table_schema, table_name FROM information_schema.tables"
+        found = self.rows(f"{listing} WHERE table_type <> 'VIEW' AND table_schema NOT IN %s", _OWN_SCHEMAS)
+        return [Name(*row) for row in found]
+
+    def setting(self, name: str, value: object) -> str:
+        """The statement that changes a setting for good."""
+        if self.is_mysql(8):
+            return f"SET PERSIST {name} = {value};"
+        return f"SET GLOBAL {name} = {value};  -- and in the option file"
+
+    def introduce(self) -> Iterator[Finding]:
+        family, version = self.server.family, self.server.version
+        product = "MariaDB" if self.is_mariadb else "MySQL"
+        [(_, cipher)] = self.rows("SHOW SESSION STATUS LIKE 'Ssl_cipher'")
+        link = "without TLS" if not cipher else "over verified TLS" if self.login.tls == "verify" else "over TLS"
+        yield ok(f"{product} {'.'.join(map(str, version))}, as {self.account.name}, {link}.")
+        if version < _OLDEST[family]:
+            yield problem(f"The oldest {product} that works is {'.'.join(map(str, _OLDEST[family]))}. Upgrade it.")
+
+
+def in_option_file(*lines: str) -> str:
+    """The fix for settings that a running server cannot change."""
+    return f"-- In its option file, under [mysqld], then restart it: {', '.join(lines)}"

@@ -1,0 +1,89 @@
+"""Goes through a service's parts, each with the checks of its type."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+
+from appliers.mysql.login import DeniedError, Login, connect
+from appliers.mysql.server import quote
+from replicator.config import Config, MySQLSource, TargetConfig
+from replicator.preflight.files import LogCheck, check_secrets
+from replicator.preflight.findings import Finding, guarded, ok, problem
+from replicator.preflight.instance import Instance
+from replicator.preflight.needs import Need
+from replicator.preflight.source import check_source, source_needs
+from replicator.preflight.target import TargetCheck
+
+_ANSWER_WITHIN_S = 60
+
+
+class Servers(ExitStack):
+    """Keeps the connections that checks open, so that a target can be compared with the source."""
+
+    source: Instance | None = None
+
+    def visit(self, login: Login) -> Instance:
+        return Instance(login, self.enter_context(connect(login, read_timeout=_ANSWER_WITHIN_S)))
+
+    def check(self, login: Login, checks: Callable[[Instance], Iterator[Finding]]) -> Iterator[Finding]:
+        try:
+            instance = self.visit(login)
+        except DeniedError as error:
+            create = f"CREATE USER {quote(login.user)}@`%` IDENTIFIED BY 'the password';"
+            yield problem(f"{error} If there is no such account, create it and check again.", create)
+            return
+        yield from instance.introduce()
+        yield from checks(instance)
+
+
+def examine(config: Config) -> Iterator[tuple[str, Iterator[Finding]]]:
+    """Each part's title and findings. Use up one part's findings before asking for the next part."""
+    log = LogCheck(config)
+    yield f"Config {config.path}", guarded([ok(f"Service {config.service}."), *check_secrets(config)])
+    yield f"THL {config.thl.dir}", guarded(log.findings())
+    with Servers() as servers:
+
+        def as_source(instance: Instance) -> Iterator[Finding]:
+            servers.source = servers.source or instance
+            return check_source(config, instance, log.reached)
+
+        if isinstance(config.source, MySQLSource):
+            for login in config.source.logins():
+                role = "Source" if login is config.source else "Failover source"
+                yield f"{role} {login.address}", guarded(servers.check(login, as_source))
+        else:
+            yield f"Source {config.source.url}", _keys_only()
+        for target in config.targets.values():
+            place = target.settings.address if isinstance(target.settings, Login) else target.type
+            checks = _TARGET_CHECKS.get(target.type, _keys_only)
+            yield f"Target {target.name} ({place})", guarded(checks(config, target, servers))
+
+
+def _mysql_target(config: Config, target: TargetConfig, servers: Servers) -> Iterator[Finding]:
+    return servers.check(target.settings, lambda found: TargetCheck(config, target, found, servers.source).findings())
+
+
+def _keys_only(*_: object) -> Iterator[Finding]:
+    yield ok("Its keys are valid. Nothing else about it is checked.")
+
+
+_TARGET_CHECKS: dict[str, Callable[[Config, TargetConfig, Servers], Iterator[Finding]]] = {"mysql": _mysql_target}
+
+
+def least_grants(config: Config) -> Iterator[tuple[str, dict[str, str]]]:
+    """For each server, its title and what its account needs, held or not: each statement with its purpose."""
+
+    def statements(instance: Instance, needs: list[Need]) -> dict[str, str]:
+        purposes: dict[str, list[str]] = {}
+        for need in needs:
+            purposes.setdefault(instance.account.grant(need.privileges, need.schema), []).append(need.purpose)
+        return {statement: "; to ".join(each) for statement, each in purposes.items()}
+
+    with Servers() as servers:
+        if isinstance(config.source, MySQLSource):
+            source = servers.source = servers.visit(config.source)
+            yield f"Source {config.source.address}", statements(source, source_needs(config, source))
+        for target in config.targets.values():
+            if target.type == "mysql":
+                found = servers.visit(target.settings)
+                needs = TargetCheck(config, target, found, servers.source).needs()
+                yield f"Target {target.name} ({target.settings.address})", statements(found, needs)
