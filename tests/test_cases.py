@@ -1,6 +1,6 @@
 """Each SQL case runs on a source, is replicated afterwards, and must leave the target equal to the source."""
 
-from contextlib import ExitStack
+from functools import cache
 
 import pytest
 
@@ -15,45 +15,66 @@ ROUTES = [
     ("8.4", "8.4", "sql"),
     *((source, target, "auto") for source, target in ACROSS),
 ]
+OPTIONS = ["--local-infile=ON", "--secure-file-priv=", "--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0"]
 
 
 def runs():
     for route in ROUTES:
         marks = [] if route[:2] == ("8.4", "8.4") else [pytest.mark.full]
-        for case in sorted(CASES, key=lambda case: case.gtid):
+        for case in CASES:
             if case.runs_between(*route[:2]):
                 yield pytest.param(route, case, id="-".join([*route, case.path.stem]), marks=marks)
 
 
+def replicate(cases, source, target, mode):
+    """The errors, by case. One service takes all that it can, and the next starts after the case that stopped it."""
+    start, ends, errors = log_position(source), {}, {}
+    for case in cases:
+        case.run_on(source)
+        ends[case.path] = log_position(source)
+    while ends:
+        name = f"from{len(ends)}"
+        with mysql_service(name, source, target, "{}:{}".format(*start), mode) as service:
+            done = service.attempt("replicator", "run", "--once", timeout=900)
+        assert "Traceback" not in done.stderr
+        if not done.returncode:
+            break
+        for (event_id,) in target.sql(f"SELECT eventid FROM tungsten_{name}.trep_commit_seqno WHERE seqno >= 0"):
+            file, offset = event_id.partition(";")[0].split(":")
+            ends = {path: end for path, end in ends.items() if end > (file, int(offset))}
+        assert ends, done.stderr
+        stopped = next(iter(ends))
+        start, errors[stopped] = ends.pop(stopped), done.stderr
+    return errors
+
+
 @pytest.fixture(scope="module")
-def pair():
-    """A route's source and target. Only the latest pair is kept running."""
-    running = {}
-    with ExitStack() as stack:
+def outcomes(request):
+    """A route's selected cases are replicated together, because starting a service costs more than most of them."""
+    selected = [item.callspec.params for item in request.session.items if item.path == request.path]
 
-        def get(route, gtid):
-            if (route, gtid) not in running:
-                running.clear()
-                stack.close()
-                source = stack.enter_context(Server(route[0], gtid=gtid))
-                # The target's zone differs, so a value that leans on the session's zone shows.
-                target = stack.enter_context(Server(route[1], "--default-time-zone=+09:30", gtid=gtid))
-                running[route, gtid] = source, target
-            return running[route, gtid]
+    @cache
+    def of(route, gtid):
+        cases = [run["case"] for run in selected if (run["route"], run["case"].gtid) == (route, gtid)]
+        with (
+            Server(route[0], *OPTIONS, gtid=gtid) as source,
+            # The target's zone differs, so a value that leans on the session's zone shows.
+            Server(route[1], *OPTIONS, "--default-time-zone=+09:30", gtid=gtid) as target,
+        ):
+            try:
+                errors = replicate(cases, source, target, route[2])
+            except Exception as error:  # so that it is cached too
+                return {case.path: (None, repr(error)) for case in cases}
+            return {case.path: (errors.get(case.path), difference(source, target, *case.schemas)) for case in cases}
 
-        yield get
+    return of
 
 
 @pytest.mark.parametrize(("route", "case"), list(runs()))
-def test_case(pair, route, case):
-    source, target = pair(route, case.gtid)
-    file, offset = log_position(source)
-    case.run_on(source)
-    with mysql_service(f"case{file[-6:]}_{offset}", source, target, f"{file}:{offset}", route[2]) as service:
-        done = service.attempt("replicator", "run", "--once", timeout=300)
-    assert "Traceback" not in done.stderr
-    if done.returncode == 1 and case.may_be_refused(*route):
-        assert "seqno" in done.stderr.rpartition("Error: ")[2]
+def test_case(outcomes, route, case):
+    error, differs = outcomes(route, case.gtid)[case.path]
+    if error and case.may_be_refused(*route):
+        assert "seqno" in error.rpartition("Error: ")[2]
     else:
-        assert done.returncode == 0, done.stderr
-        assert difference(source, target, *case.schemas) is None
+        assert error is None, error
+        assert differs is None, differs
