@@ -10,9 +10,8 @@ from appliers.mysql.catalogue import TargetTable, describe
 from appliers.mysql.merge import join_inserts, merge
 from appliers.mysql.server import Connection, Server
 from appliers.mysql.settings import MySQLSettings
-from appliers.mysql.sql_mode import SqlEncoder
+from appliers.mysql.sql_mode import SqlEncoder, refuse_inexact
 from appliers.mysql.steps import RowEncoder, Step
-from thl.errors import ReplicatorError
 from thl.events import INSERT, Rows
 from thl.tables import Table
 
@@ -68,11 +67,8 @@ class Planner:
         target = self._targets[name]
         compatibility.check(table, target, self._mode, self._server.family)
         assert target is not None
-        if self._sql and target.has_triggers and not self._settings.guarded_triggers:
-            raise ReplicatorError(
-                f'{table} has triggers on the target, which mode "sql" would fire a second time. Drop them there, '
-                "or make them do nothing for the replicator's account and set guarded_triggers = true."
-            )
+        if self._sql:
+            refuse_inexact(target, guarded_triggers=self._settings.guarded_triggers)
         route = self.routes[table] = Route(target, self._freedom(table, target))
         return route
 

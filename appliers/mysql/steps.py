@@ -9,6 +9,7 @@ from thl.events import Rows
 class Step(NamedTuple):
     sql: bytes  # exactly one statement
     rows: int | None = None  # the affected-row count that shows no drift, under CLIENT_FOUND_ROWS
+    fault: str = ""  # what another count means, if not drift
 
 
 class RowEncoder(Protocol):

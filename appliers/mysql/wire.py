@@ -23,7 +23,7 @@ class Wire:
     def __init__(self, connection: Connection, max_packet: int) -> None:
         self._connection: Any = connection
         self._room = max_packet - _MARGIN
-        self._expected: list[int | None] = []
+        self._expected: list[Step] = []
 
     def send(self, steps: Iterable[Step]) -> None:
         """Returns once the last packet is on its way. The server stops at the first step that fails."""
@@ -41,16 +41,17 @@ class Wire:
     def _send_packet(self, steps: list[Step]) -> None:
         self.wait()
         self._connection._execute_command(COMMAND.COM_QUERY, b";".join([step.sql for step in steps]))
-        self._expected = [step.rows for step in steps]
+        self._expected = steps
 
     def wait(self) -> None:
         """Read every answer, so that a failure leaves none behind to spoil the next command."""
         expected, self._expected = self._expected, []
-        wrong = None
-        for rows in expected:
+        wrong: ReplicatorError | None = None
+        for _, rows, fault in expected:
             changed = self._connection._read_query_result()
             if rows is not None and changed != rows:
-                wrong = wrong or RowCountError(f"A statement changed {changed} rows, and should have changed {rows}.")
+                miscount = RowCountError(f"A statement changed {changed} rows, and should have changed {rows}.")
+                wrong = wrong or (ReplicatorError(fault) if fault else miscount)
         if wrong:
             raise wrong
 

@@ -1,6 +1,6 @@
 """The row codec: table maps and row images as the binlog has them, and their values as text, JSON and SQL."""
 
-from thl.rows.decoder import decode
+from thl.rows.decoder import decode, row_reader, sides
 from thl.rows.images import count, keyed_splitter, split
 from thl.rows.json_sql import JsonDialect
 from thl.rows.json_text import apply_diffs, json_text
@@ -30,6 +30,8 @@ __all__ = [
     "literal",
     "parse_table_map",
     "render_sql",
+    "row_reader",
+    "sides",
     "split",
     "stream_converter",
 ]

@@ -1,10 +1,12 @@
 """Row images to values, by code generated for each table shape."""
 
+import re
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
-from typing import Final
+from typing import Any, Final
 
 from thl.events import DELETE, INSERT, PARTIAL_UPDATE, Rows
 from thl.rows import temporal
@@ -41,21 +43,41 @@ def decode(rows: Rows) -> Iterator[Pair]:
 
 @lru_cache(CACHED_SHAPES)
 def _decoder(table: Table, action: int, bitmaps: bytes) -> Callable[[bytes, int], list[Pair]]:
-    body = []
-    for side, logged in enumerate(header(table, action, bitmaps).logged):
-        with_diffs = side == 1 and action == PARTIAL_UPDATE
+    def image(side: str, logged: frozenset[int]) -> str:
+        return "(" + "".join(f"{side}{i}, " if i in logged else "ABSENT, " for i in range(len(table.columns))) + ")"
+
+    images = {side: image(side, frozenset(logged)) for side, logged in sides(table, action, bitmaps).items()}
+    return row_reader(table, action, bitmaps, f"({images.get('old')}, {images.get('new')})", {"ABSENT": ABSENT})
+
+
+def sides(table: Table, action: int, bitmaps: bytes) -> dict[str, tuple[int, ...]]:
+    """The logged columns of the "old" image and of the "new" one. `bitmaps` is the data before `images_start`."""
+    names = {INSERT: ["new"], DELETE: ["old"]}.get(action, ["old", "new"])
+    return dict(zip(names, header(table, action, bitmaps).logged, strict=True))
+
+
+def row_reader(
+    table: Table, action: int, bitmaps: bytes, result: str, names: Mapping[str, object]
+) -> Callable[[bytes, int], list[Any]]:
+    """A function from an event's data, and its `images_start`, to the value of `result` for each row.
+
+    `result` is a Python expression over `names` and the values `old0`, `new0`, `old1` and so on, by column index.
+    Only the values that it mentions are decoded.
+    """
+    wanted = set(re.findall(r"\b(?:old|new)\d+\b", result))
+    body: list[str] = []
+    for side, logged in sides(table, action, bitmaps).items():
+        with_diffs = side == "new" and action == PARTIAL_UPDATE
         if with_diffs:
             body += walk_partial_header(table)
-        body += walk(table, logged, partial(_assignment, table, with_diffs), lambda i: f"v{i} = None")
-        present = set(logged)
-        values = "".join(f"v{i}, " if i in present else "ABSENT, " for i in range(len(table.columns)))
-        body.append(f"image{side} = ({values})")
-    body.append({INSERT: "add((None, image0))", DELETE: "add((image0, None))"}.get(action, "add((image0, image1))"))
-    return image_loop(table, body, _names(table), setup=f"room = {MAX_INFLATED_BYTES}")
+        variables = {i: f"{side}{i}" for i in logged if f"{side}{i}" in wanted}
+        nulls = defaultdict(str, {i: f"{variable} = None" for i, variable in variables.items()})
+        body += walk(table, logged, partial(_assignment, table, with_diffs, variables), nulls.__getitem__)
+    return image_loop(table, [*body, f"add({result})"], {**_names(table), **names}, f"room = {MAX_INFLATED_BYTES}")
 
 
 def _names(table: Table) -> dict[str, object]:
-    names: dict[str, object] = {"ABSENT": ABSENT, "number": int.from_bytes, "inflate": _inflate}
+    names: dict[str, object] = {"number": int.from_bytes, "inflate": _inflate}
     names |= {"parse_json": parse_json, "parse_diffs": parse_diffs}
     names |= {f"unpack_{form}": struct.Struct("<" + form).unpack_from for form in "bBhHiIqQfd"}
     for i, (code, meta, *_) in enumerate(table.columns):
@@ -67,15 +89,17 @@ def _names(table: Table) -> dict[str, object]:
     return names
 
 
-def _assignment(table: Table, with_diffs: bool, i: int, span: Span) -> str:
+def _assignment(table: Table, with_diffs: bool, variables: Mapping[int, str], i: int, span: Span) -> str:
+    if not (variable := variables.get(i)):
+        return ""
     column, raw = table.columns[i], f"d[{span.start}:{span.end}]"
     code = column.type
     if code in _FORMS:
         form = _FORMS[code].upper() if column.unsigned and code in t.INTEGER_BYTES else _FORMS[code]
-        return f"v{i}, = unpack_{form}(d, {span.start})"
+        return f"{variable}, = unpack_{form}(d, {span.start})"
     if code in _COMPRESSED:
         limit = column.meta if code == t.VARCHAR_COMPRESSED else 256**column.meta
-        return f"v{i} = inflate({raw}, min(room, {limit:d})); room -= len(v{i})"
+        return f"{variable} = inflate({raw}, min(room, {limit:d})); room -= len({variable})"
     if code in (t.INT24, t.ENUM, t.SET):
         value = f"number({raw}, 'little', signed={code == t.INT24 and not column.unsigned})"
     elif code == t.BIT:
@@ -93,7 +117,7 @@ def _assignment(table: Table, with_diffs: bool, i: int, span: Span) -> str:
         value = f"{raw}.ljust({column.meta:d}, b'\\0')"  # the log leaves the padding out
     else:
         value = "None" if code == t.NULL else raw
-    return f"v{i} = {value}"
+    return f"{variable} = {value}"
 
 
 def _inflate(data: bytes, limit: int) -> bytes:

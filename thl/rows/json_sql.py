@@ -15,12 +15,13 @@ from thl.rows.json_text import json_text
 from thl.rows.numbers import double_literal
 from thl.rows.values import Json, JsonDiffs, Opaque, Unsigned
 
-_CASTS = {t.DATE: b"DATE", t.TIME: b"TIME(6)", t.DATETIME: b"DATETIME(6)"}
+_CASTS = {t.DATE: b"DATE", t.DATETIME: b"DATETIME(6)"}
 _BLOB_LENGTHS = {t.MEDIUM_BLOB: 1 << 16, t.LONG_BLOB: 1 << 24}
 
 
 class JsonDialect(Enum):
     MYSQL = auto()
+    MYSQL_8 = auto()  # and 9 before 9.6
     MYSQL_57 = auto()
     TEXT = auto()  # MariaDB, where JSON is LONGTEXT
 
@@ -78,11 +79,24 @@ def _build(value: Any, dialect: JsonDialect) -> bytes:
 def _typed_text(code: int, text: bytes, dialect: JsonDialect) -> bytes:
     if code == t.NEWDECIMAL:
         return text if b"." in text else b"CAST(%b AS DECIMAL(65))" % text
+    if code == t.TIME:
+        return _time(text, dialect)
     if code in _CASTS:
         return b"CAST('%b' AS %b)" % (text, _CASTS[code])
     if dialect is JsonDialect.MYSQL_57:
         raise _inexpressible(code)
     return _through_column(b"TIMESTAMP(6)", b"'\"%b\"'" % text)
+
+
+def _time(text: bytes, dialect: JsonDialect) -> bytes:
+    """5.7 to 8.4 store 24 hours in a document for every 32 that they are given. The SQL asks, in case of a fix."""
+    sign, (digits, rest) = b"-" * text.startswith(b"-"), text.lstrip(b"-").split(b":", 1)
+    if (hours := int(digits)) < 32 or dialect is JsonDialect.MYSQL:
+        return b"CAST('%b' AS TIME(6))" % text
+    if (hours := hours + (hours - 8) // 24 * 8) > 838:
+        raise _inexpressible(t.TIME)
+    form = b"CAST(IF(JSON_ARRAY(TIME'32:00:00') LIKE '%%32%%', '%b', '%b%d:%b') AS TIME(6))"
+    return form % (text, sign, hours, rest)
 
 
 def _typed_bytes(code: int, data: bytes, dialect: JsonDialect) -> bytes:

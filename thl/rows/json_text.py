@@ -2,7 +2,9 @@
 
 import base64
 import json
+import math
 import re
+from decimal import Decimal
 from typing import Any
 
 from thl.errors import ReplicatorError
@@ -12,6 +14,7 @@ from thl.rows.numbers import double_text
 from thl.rows.values import Json, JsonDiff, JsonDiffs, Opaque
 
 _plain_text = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 _LEG = re.compile(r'\.("(?:[^"\\]|\\.)*"|[^.\["]+)|\[(?:(\d{1,10})|last(?:-(\d{1,10}))?)\]')
 
 
@@ -36,6 +39,40 @@ def _text(value: Any) -> str:
     return _plain_text(f"base64:type{value.type}:{base64.encodebytes(value.value).decode().rstrip()}")
 
 
+def from_text(text: bytes) -> Json:
+    """The MySQL document that is closest to JSON text. Raises ValueError if none has its members and digits."""
+    plain = True
+
+    def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            raise ValueError("an object has the same key twice")
+        return found
+
+    def number(digits: str) -> Any:
+        nonlocal plain
+        whole, _, fraction = digits.lstrip("-").partition(".")
+        if whole.isdigit() and not fraction and len(whole) <= 20 and -(1 << 63) <= int(digits) < 1 << 64:
+            return int(digits)
+        plain = False
+        fits = (whole + fraction).isdigit() and len(whole + fraction) <= 65 and len(fraction) <= 30
+        if fits and _text(float(digits)) != digits:
+            return Opaque(t.NEWDECIMAL, digits)
+        if len(digits) > 400 or not math.isfinite(double := float(digits)) or Decimal(repr(double)) != Decimal(digits):
+            raise ValueError("a number fits neither a DECIMAL nor a DOUBLE")
+        return double
+
+    try:
+        value = json.loads(
+            text.decode(), object_pairs_hook=members, parse_int=number, parse_float=number, parse_constant=number
+        )
+        _plain_text(value).encode()  # half a surrogate pair is no character
+    except (json.JSONDecodeError, UnicodeError, ArithmeticError):
+        raise ValueError("it is not valid JSON") from None
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    return Json(_copy(value, 0), plain)
+
+
 def apply_diffs(document: Json, diffs: JsonDiffs) -> Json:
     """The document after a partial update, given the one before it, which is left as it is."""
     root = [_copy(document.value, 0)]
@@ -52,7 +89,7 @@ def apply_diffs(document: Json, diffs: JsonDiffs) -> Json:
 def _copy(value: Any, depth: int) -> Any:
     """With keys in the server's order: by length, then by bytes."""
     if depth > MAX_DEPTH:
-        raise ValueError
+        raise ValueError(_TOO_DEEP)
     if isinstance(value, dict):
         keys = sorted(value, key=lambda key: (len(key.encode()), key.encode()))
         return {key: _copy(value[key], depth + 1) for key in keys}
