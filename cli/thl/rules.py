@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 log = getLogger(__name__)
 
 
-def user_file() -> Path:
+def _user_file() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "replicator", "pager.toml")
 
 
@@ -25,7 +25,7 @@ def command_for(subject: str, config: "Config | None") -> str | None:
 
 
 def _rules(config: "Config | None") -> Iterator["PagerRule"]:
-    if os.path.exists(path := user_file()) and _trusted(path):
+    if os.path.exists(path := _user_file()) and _trusted(path):
         from replicator.config import load_pager_rules
 
         yield from load_pager_rules(path)

@@ -1,6 +1,7 @@
 """Deleting from either end of a log whose service is stopped. Cutting the new end is also how damage is removed."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -19,6 +20,9 @@ class Purger:
     def __init__(self, directory: Path, keys: Keyring | None) -> None:
         self._directory, self._keys = directory, keys
         with explained("lock", directory):
+            for number in file_numbers(directory):  # what is not ours, or is of a later format, is not ours to delete
+                with suppress(DamageError, FileNotFoundError):
+                    DataFile(directory, number).close()
             self._lock = WriteLock(directory)
             self._numbers = file_numbers(directory)
 
