@@ -4,13 +4,14 @@ import re
 import sys
 
 from cli.app import new_app, run
-from cli.thl import files, listing, pager, purge
+from cli.thl import analyze, files, listing, pager, purge
 from cli.thl.flags import with_groups
 
 app = new_app("Look into a transaction history log. Reads its files directly: no service needs to run.")
 app.command("list")(with_groups(listing.list_events))
 for command in (listing.tail, files.index, files.info, files.verify, purge.purge, files.keygen, pager.pager):
     app.command()(with_groups(command))
+app.command()(with_groups(analyze.analyze))
 
 
 def _command_first(words: list[str]) -> list[str]:

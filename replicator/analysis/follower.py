@@ -2,25 +2,31 @@
 
 import struct
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Final
 
+from replicator.analysis.ledger import Account, Ledger
 from replicator.analysis.report import Report, Transaction
-from replicator.analysis.statements import excerpt
+from replicator.analysis.statements import excerpt, known_writes, writes
 from replicator.binlog import codes, gtids, query
 from replicator.binlog.file import BinlogFile
 from replicator.binlog.rows import ACTIONS, UnmappedError, parse_rows
-from thl.events import Statement
-from thl.rows import parse_table_map
+from thl.rows import images_start, parse_table_map
 from thl.tables import Family, Table
 
 _BODY: Final = codes.HEADER_BYTES
+_FLAGS_AT: Final = _BODY + 6  # in table maps and row events, past the table id
+_SHAPE_AT: Final = _FLAGS_AT + 2  # in row events: extra data, column count and bitmaps, up to the first image
 _MYSQL_GTIDS: Final = (codes.GTID, codes.ANONYMOUS_GTID, codes.TAGGED_GTID)
 _QUERIES: Final = (codes.QUERY, codes.QUERY_COMPRESSED, codes.EXECUTE_LOAD_QUERY)
 _ANNOTATIONS: Final = {codes.ROWS_QUERY: _BODY + 1, codes.ANNOTATE_ROWS: _BODY}  # where the text starts
+_MAX_CACHED: Final = 4096
 
 _time = struct.Struct("<I").unpack_from
-_parse_table_map = lru_cache(4096)(parse_table_map)
+_server_id = struct.Struct("<5xI").unpack_from
+_query_header = struct.Struct("<23xiB2xH").unpack_from  # seconds taken, schema bytes, status bytes
+_STATUS_AT: Final = 32
+_parse_table_map = lru_cache(_MAX_CACHED)(parse_table_map)
 
 
 class Follower:
@@ -29,22 +35,25 @@ class Follower:
     def __init__(self, report: Report) -> None:
         self.family, self.checksum_bytes = Family.MYSQL, 0
         self.start = self.end = 0
-        self._report = report
+        self._report, self._ledger = report, Ledger(report)
         self._file, self._is_relay_log = "", False
+        self._server_id = self._created = 0  # from the last format description
         self._earlier_bytes = 0  # in the files before this one
         self._clock = self._clocked_bytes = 0  # the last commit's time, and the bytes up to its end
         self._tables: dict[bytes, Table] = {}  # by id, which holds for one transaction
-        self._file_bytes = 0  # of a LOAD DATA whose statement is yet to come
+        self._shapes: dict[tuple[Table | None, int], tuple[bytes, Account]] = {}  # the last, by table and event type
         self._reset()
 
     def _reset(self) -> None:
         self._gtid = b""  # the event
         self._explicit = False  # past a BEGIN, so that only a commit ends it
         self._began: tuple[str, int, int] | None = None  # file, offset, and bytes read before it
-        self._first = b""  # the event that has the time at which it began
-        self._sql: Statement | bytes = b""
+        self._began_time = self._ran_s = 0
+        self._sql = b""  # the event that has its first statement
+        self._xid = ""
+        self._file_bytes = 0  # of a LOAD DATA whose statement is yet to come
         self._tables.clear()
-        self._report.touched.clear()
+        self._ledger.touched.clear()
 
     def handlers(self) -> dict[int, Callable[[bytes], None]]:
         return {
@@ -53,7 +62,8 @@ class Follower:
             **dict.fromkeys(_QUERIES, self._query),
             **dict.fromkeys(_ANNOTATIONS, self._annotation),
             **dict.fromkeys([codes.BEGIN_LOAD_QUERY, codes.APPEND_BLOCK], self._file_block),
-            **dict.fromkeys([codes.XID, codes.XA_PREPARE], self._commit),
+            codes.XID: self._commit,
+            codes.XA_PREPARE: self._xa_prepare,
             codes.MARIADB_GTID: self._mariadb_gtid,
             codes.TABLE_MAP: self._table_map,
         }
@@ -71,7 +81,8 @@ class Follower:
 
     def finish(self) -> None:
         self._abandon()
-        self._clocked_bytes = self.bytes_read
+        self._ledger.close()
+        self._clock, self._clocked_bytes = self._clock or self._created, self.bytes_read
         self._set_clock(0)
 
     def describe(self, raw: bytes) -> str:
@@ -82,16 +93,20 @@ class Follower:
         if kind in _ANNOTATIONS:
             return excerpt(raw[_ANNOTATIONS[kind] : len(raw) - self.checksum_bytes])
         if kind == codes.TABLE_MAP:
-            return str(_parse_table_map(raw[_BODY + 6 : len(raw) - self.checksum_bytes], self.family))
+            return str(_parse_table_map(raw[_FLAGS_AT : len(raw) - self.checksum_bytes], self.family))
         if kind in ACTIONS:
-            return str(self._tables.get(raw[_BODY : _BODY + 6], ""))
+            return str(self._tables.get(raw[_BODY:_FLAGS_AT], ""))
+        if kind == codes.ROTATE:
+            return excerpt(raw[_BODY + 8 : len(raw) - self.checksum_bytes])
         return _gtid_text(raw) if kind in (*_MYSQL_GTIDS, codes.MARIADB_GTID) else ""
 
-    # Time. A transaction reaches the file as it commits, whatever times its events carry.
+    # Time. A transaction reaches the file as it commits, whatever times its other events carry.
 
     def other(self, raw: bytes) -> None:
-        if not self._gtid and not self._began:
-            if (time := _time(raw)[0]) and time != self._clock:  # the events that a server makes up have no time
+        if raw[4] == codes.FORMAT_DESCRIPTION:
+            (self._created,), (self._server_id,) = _time(raw), _server_id(raw)
+        if not self._gtid and not self._began and not self._is_relay_log:  # where these have the replica's time
+            if (time := _time(raw)[0]) and time != self._clock:  # the events that a server makes up have none
                 self._set_clock(time)
             self._clocked_bytes = self.bytes_read
 
@@ -120,6 +135,11 @@ class Follower:
             self._report.note(f"The transaction at {file}:{start} has no end here. Only its events are counted.")
         self._reset()
 
+    def _xa_prepare(self, raw: bytes) -> None:
+        if not raw[_BODY]:  # else it commits in one phase
+            self._ledger.prepare(self._xid, self._began_time or _time(raw)[0])
+        self._commit(raw)
+
     def _commit(self, raw: bytes) -> None:
         report, (time,), read = self._report, _time(raw), self._earlier_bytes + self.end
         if time != self._clock and time:
@@ -127,15 +147,23 @@ class Follower:
         self._clocked_bytes = read
         if self._began:
             report.transactions += 1
-            file, start, before = self._began
-            size, (began,) = read - before, _time(self._first or raw)
-            if size > report.limits.big_bytes or time - began > report.limits.long_s:
-                where = file, start, self.end, size, max(time - began, 0), began, time, _gtid_text(self._gtid), None
-                tables = list(map(str, report.touched))
-                report.keep(Transaction(*where, sum(report.touched.values()), tables, excerpt(self._sql)))
+            size, began = read - self._began[2], self._began_time or time
+            ran_s = gtids.commit_time_us(self._gtid) // 1_000_000 - time
+            if ran_s < self._ran_s:
+                ran_s = self._ran_s
+            if size > report.large.limit or time - began > report.long.limit or ran_s > report.slow.limit:
+                describe = partial(self._transaction, *self._began[:2], size)
+                report.large.offer(size, size, partial(describe, began, time))
+                report.long.offer(time - began, size, partial(describe, began, time))
+                if _server_id(raw)[0] == self._server_id:  # a replica adds its lag to the time taken
+                    report.slow.offer(ran_s, size, partial(describe, began, began + ran_s))
         else:
             self._began_earlier(ValueError("it ends a transaction that has not begun"))
         self._reset()
+
+    def _transaction(self, file: str, start: int, size: int, start_time: int, end_time: int) -> Transaction:
+        where = file, start, self._file, self.end, size, start_time, end_time, _gtid_text(self._gtid), None
+        return Transaction(*where, *self._ledger.changes(), self.describe(self._sql) if self._sql else "")
 
     def _began_earlier(self, otherwise: ValueError) -> None:
         if not self._is_relay_log:
@@ -145,36 +173,60 @@ class Follower:
     # Changes
 
     def _table_map(self, raw: bytes) -> None:
-        self._first = self._first or raw
-        table_map = raw[_BODY + 6 : len(raw) - self.checksum_bytes]
-        self._tables[raw[_BODY : _BODY + 6]] = _parse_table_map(table_map, self.family)
+        self._began_time = self._began_time or _time(raw)[0]
+        table_map = raw[_FLAGS_AT : len(raw) - self.checksum_bytes]
+        self._tables[raw[_BODY:_FLAGS_AT]] = _parse_table_map(table_map, self.family)
 
     def _rows(self, raw: bytes) -> None:
+        """Most are shaped like the last of their table and type, and need no parsing up to their images."""
+        key, size = (self._tables.get(raw[_BODY:_FLAGS_AT]), raw[4]), len(raw)
+        if (known := self._shapes.get(key)) and raw.startswith(known[0], _SHAPE_AT):
+            self._ledger.add_to(known[1], raw[: size - self.checksum_bytes], _SHAPE_AT + len(known[0]), size)
+            return
         try:
-            if rows := parse_rows(raw, self.checksum_bytes, self._tables):
-                self._report.add_rows(rows)
+            rows = parse_rows(raw, self.checksum_bytes, self._tables)
         except UnmappedError as error:
             self._began_earlier(error)
+            return
+        if rows:
+            account = self._ledger.add_rows(rows, size)
+            if len(self._shapes) >= _MAX_CACHED:
+                self._shapes.clear()
+            if raw[4] < codes.WRITE_ROWS_COMPRESSED:
+                images_at = size - self.checksum_bytes - len(rows.data) + images_start(rows)
+                self._shapes[key] = raw[_SHAPE_AT:images_at], account
 
     def _annotation(self, raw: bytes) -> None:
-        self._sql = self._sql or raw[_ANNOTATIONS[raw[4]] : len(raw) - self.checksum_bytes]
+        self._sql = self._sql or raw
 
     def _file_block(self, raw: bytes) -> None:
         self._file_bytes += len(raw)
 
     def _query(self, raw: bytes) -> None:
         sql = query.query_text(raw, self.checksum_bytes)
+        ran_s, schema_bytes, status_bytes = _query_header(raw)
+        if ran_s > self._ran_s:
+            self._ran_s = ran_s
         if sql == b"BEGIN" or sql.startswith(b"XA START "):
-            self._explicit, self._first = True, raw
+            self._explicit, (self._began_time,) = True, _time(raw)
             self._began = self._file, self.start, self._earlier_bytes + self.start
-        elif sql in (b"COMMIT", b"ROLLBACK"):
+        elif sql in (b"COMMIT", b"ROLLBACK") or (self._explicit and sql.startswith(b"XA ROLLBACK ")):
             self._commit(raw)
+        elif sql.startswith(b"XA END "):
+            self._xid = excerpt(sql.removeprefix(b"XA END "))
         else:
-            statement = query.parse_statement(raw, sql, self.family)
-            self._report.add_statement(statement, self._file_bytes)
-            self._first, self._file_bytes = self._first or raw, 0
-            if not statement.is_savepoint and not sql.startswith(b"XA END "):
-                self._sql = self._sql or statement
+            self._began_time = self._began_time or _time(raw)[0]
+            if sql.startswith((b"SAVEPOINT ", b"ROLLBACK TO ")):
+                return
+            self._sql = self._sql or raw
+            if sql.startswith((b"XA COMMIT ", b"XA ROLLBACK ")):
+                self._began_time = self._ledger.decide(excerpt(sql.split(b" ", 2)[2]), self._began_time)
+            else:
+                schema_at = _STATUS_AT + status_bytes
+                written = known_writes(raw[schema_at : schema_at + schema_bytes], sql)
+                written = written or writes(query.parse_statement(raw, sql, self.family))
+                self._ledger.add_statement(written, len(raw) + self._file_bytes)
+                self._file_bytes = 0
             if not self._explicit and (self._gtid or not self._is_relay_log):
                 self._began = self._began or (self._file, self.start, self._earlier_bytes + self.start)
                 self._commit(raw)

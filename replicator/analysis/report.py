@@ -1,24 +1,22 @@
-"""What an analysis finds, and how changes are credited to tables."""
+"""What an analysis finds."""
 
-from collections.abc import Callable
+import heapq
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, Protocol
 
-from replicator.analysis.statements import writes
 from replicator.analysis.timeline import Timeline
-from thl.errors import ReplicatorError
-from thl.events import PARTIAL_UPDATE, UPDATE, Rows, Statement
-from thl.rows import count
-from thl.rows.types import OLD_TEMPORALS
-from thl.tables import Family
 
 _MAX_NOTES: Final = 100
+
+Progress = Callable[[float], None]  # is told the share that is done
 
 
 class Limits(NamedTuple):
     pieces: int
     big_bytes: int
     long_s: int
+    top: int  # the most transactions that a ranking keeps
 
 
 @dataclass(slots=True)
@@ -46,9 +44,9 @@ class TableUsage:
 class Transaction(NamedTuple):
     file: str
     start: int
+    end_file: str  # another one only in relay logs
     end: int
     bytes: int
-    seconds: int
     start_time: int
     end_time: int
     gtid: str
@@ -56,6 +54,35 @@ class Transaction(NamedTuple):
     rows: int
     tables: list[str]
     sql: str  # the start of its first statement, if the log has it
+
+    @property
+    def seconds(self) -> int:
+        return max(self.end_time - self.start_time, 0)
+
+
+class Ranking:
+    """Counts the transactions that measure above a limit, and keeps only the worst."""
+
+    def __init__(self, limit: int, most: int) -> None:
+        self.limit, self._most = limit, most
+        self.count = self.bytes = 0
+        self._heap: list[tuple[int, int, Transaction]] = []
+
+    def offer(self, measure: int, size: int, describe: Callable[[], Transaction]) -> None:
+        if measure <= self.limit:
+            return
+        self.count += 1
+        self.bytes += size
+        if len(self._heap) < self._most:
+            heapq.heappush(self._heap, (measure, -self.count, describe()))
+        elif measure > self._heap[0][0]:
+            heapq.heapreplace(self._heap, (measure, -self.count, describe()))
+
+    def worst_first(self) -> list[Transaction]:
+        return [transaction for _, _, transaction in sorted(self._heap, reverse=True)]
+
+    def in_log_order(self) -> list[Transaction]:
+        return [transaction for _, _, transaction in sorted(self._heap, key=lambda entry: -entry[1])]
 
 
 class ListedEvent(NamedTuple):
@@ -71,23 +98,18 @@ class ListedEvent(NamedTuple):
     info: str = ""
 
 
-class Watcher(NamedTuple):
-    progress: Callable[[float], None] = lambda share: None
-    event: Callable[[ListedEvent], None] | None = None
-
-
 class Report:
-    def __init__(self, sources: list[str], expected_bytes: int, limits: Limits) -> None:
+    def __init__(self, sources: list[str], limits: Limits) -> None:
         self.sources, self.limits = sources, limits
-        self.timeline = Timeline(expected_bytes, limits.pieces)
+        self.timeline = Timeline(limits.pieces)
         self.transactions = 0
         self.largest_event: ListedEvent | None = None
-        self.large: list[Transaction] = []
-        self.long: list[Transaction] = []
+        self.large = Ranking(limits.big_bytes, limits.top)
+        self.long = Ranking(limits.long_s, limits.top)  # from the time in the BEGIN to the time in the commit
+        self.slow = Ranking(limits.long_s, limits.top)  # by how long one statement ran, which those times leave out
         self.event_types: dict[str, Usage] = {}
         self.notes: list[str] = []
         self._tables: dict[tuple[str, str], TableUsage] = {}
-        self.touched: dict[TableUsage, int] = {}  # rows of the open transaction; its reader clears this
 
     @property
     def events(self) -> int:
@@ -98,45 +120,23 @@ class Report:
         """The one that wrote the most comes first."""
         return sorted(self._tables.values(), key=lambda table: -table.bytes)
 
-    def note(self, text: str) -> None:
-        if text not in self.notes and len(self.notes) < _MAX_NOTES:
-            self.notes.append(text)
-
-    def add_rows(self, rows: Rows) -> int:
-        """Returns how many there are."""
-        table, action, _, _, _, size = rows
-        try:
-            changed = count(rows)
-        except ReplicatorError:
-            if table.family is Family.MYSQL or not any(column.type in OLD_TEMPORALS for column in table.columns):
-                raise
-            self.note(f"Rows of {table} are not counted: MariaDB does not log the length of its old temporal types.")
-            changed = 0
-        credited = self._tables.get((table.schema, table.name)) or self._table(table.schema, table.name)
-        usage = credited.actions[UPDATE if action == PARTIAL_UPDATE else action]
-        usage.bytes += size
-        usage.events += 1
-        usage.rows += changed
-        self.touched[credited] = self.touched.get(credited, 0) + changed
-        return changed
-
-    def add_statement(self, statement: Statement, file_bytes: int) -> None:
-        """Its bytes, and those of the file that it loads, are shared among the tables that it names as written."""
-        action, names = writes(statement)
-        for index, name in enumerate(names):
-            credited = self._table(*name)
-            credited.statements += 1
-            credited.actions[action].events += 1
-            credited.actions[action].bytes += (statement.size + file_bytes + index) // len(names)
-            self.touched.setdefault(credited, 0)
-
-    def keep(self, transaction: Transaction) -> None:
-        if transaction.bytes > self.limits.big_bytes:
-            self.large.append(transaction)
-        if transaction.seconds > self.limits.long_s:
-            self.long.append(transaction)
-
-    def _table(self, schema: str, name: str) -> TableUsage:
+    def table(self, schema: str, name: str) -> TableUsage:
         if (schema, name) not in self._tables:
             self._tables[schema, name] = TableUsage(schema, name)
         return self._tables[schema, name]
+
+    def count_events(self, type_name: str, events: int, size: int) -> None:
+        usage = self.event_types.get(type_name) or self.event_types.setdefault(type_name, Usage())
+        usage.events += events
+        usage.bytes += size
+
+    def note(self, text: str) -> None:
+        if len(self.notes) < _MAX_NOTES and text not in self.notes:
+            self.notes.append(text)
+
+
+class Analysis(Protocol):
+    report: Report
+
+    def read(self, progress: Progress, *, listing: bool) -> Iterator[ListedEvent]:
+        """The report is complete once this is exhausted. It gives events only if `listing`."""

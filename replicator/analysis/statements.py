@@ -7,35 +7,40 @@ from thl.charsets import statement_text
 from thl.events import DELETE, INSERT, UPDATE, Statement
 from thl.sql import Name, summarize
 
+Writes = tuple[int, tuple[Name, ...]]  # the action and the tables
+
 _ACTIONS: Final = {"INSERT": INSERT, "REPLACE": INSERT, "LOAD": INSERT, "UPDATE": UPDATE, "DELETE": DELETE}
 _EXCERPT_CHARACTERS: Final = 200
 _EXCERPT_BYTES: Final = 4 * _EXCERPT_CHARACTERS + 4
 _MAX_CACHED: Final = 4096
 
 # The start of a plain one-table statement. Nothing after it can name another written table.
-_TABLE: Final = rb"(?:\w+|`[\w $-]+`)(?:\.(?:\w+|`[\w $-]+`))?"
+_TABLE: Final = rb"(?:\w{1,64}|`[\w $-]{1,64}`)(?:\.(?:\w{1,64}|`[\w $-]{1,64}`))?"
 _HEAD: Final = re.compile(
-    rb"(?:INSERT|REPLACE) (?:IGNORE )?INTO %b\s*(?:\(|\sVALUES\b)|UPDATE %b\s+SET\s|DELETE FROM %b\s+WHERE\s"
+    rb"(?:INSERT|REPLACE) (?:IGNORE )?INTO %b(?:\s?\(|\sVALUES[\s(])|UPDATE %b\sSET\s|DELETE FROM %b\sWHERE\s"
     % (_TABLE, _TABLE, _TABLE),
     re.IGNORECASE,
 )
-_by_head: dict[tuple[str, bytes], tuple[int, tuple[Name, ...]]] = {}
+_by_head: dict[tuple[bytes, bytes], Writes] = {}
 
 
-def writes(statement: Statement) -> tuple[int, tuple[Name, ...]]:
-    """The action, and the tables. There are none unless it inserts, updates or deletes."""
-    if not (head := _HEAD.match(statement.sql)):
-        return _read(statement)
-    if (key := (statement.schema, head[0])) not in _by_head:
+def known_writes(schema: bytes, sql: bytes) -> Writes | None:
+    """Without parsing, if `writes` has seen a statement that starts alike."""
+    head = _HEAD.match(sql)
+    return _by_head.get((schema, head[0])) if head else None
+
+
+def writes(statement: Statement) -> Writes:
+    """There are no tables unless it inserts, updates or deletes."""
+    if head := _HEAD.match(statement.sql):
+        statement = statement._replace(sql=head[0])
+    summary = summarize(statement)
+    found = (_ACTIONS[summary.verb], summary.objects) if summary.verb in _ACTIONS else (INSERT, ())
+    if head:
         if len(_by_head) >= _MAX_CACHED:
             _by_head.clear()
-        _by_head[key] = _read(statement)
-    return _by_head[key]
-
-
-def _read(statement: Statement) -> tuple[int, tuple[Name, ...]]:
-    summary = summarize(statement)
-    return (_ACTIONS[summary.verb], summary.objects) if summary.verb in _ACTIONS else (INSERT, ())
+        _by_head[statement.schema.encode(), head[0]] = found
+    return found
 
 
 def excerpt(sql: Statement | bytes) -> str:

@@ -14,14 +14,26 @@ class Piece(NamedTuple):
     end_time: int
     bytes: int
 
+    @property
+    def seconds(self) -> int:
+        return self.end_time - self.start_time
+
+    @property
+    def rate(self) -> float:
+        """Bytes a second. Times are whole seconds, so what shares one is taken to have filled it."""
+        return self.bytes / max(self.seconds, 1)
+
 
 class Timeline:
-    def __init__(self, expected_bytes: int, pieces: int) -> None:
+    def __init__(self, pieces: int) -> None:
         self.bytes = 0
-        self._piece_bytes, self._wanted = max(expected_bytes // pieces, 1), pieces
+        self._piece_bytes, self._wanted = 1, pieces
         self._pieces: list[Piece] = []
         self._period_s = 1
         self._periods: Counter[int] = Counter()  # bytes, by the time at which a period starts
+
+    def expect(self, total_bytes: int) -> None:
+        self._piece_bytes = max(total_bytes // self._wanted, 1)
 
     def add(self, time: int, size: int) -> None:
         """The next `size` bytes of the log. A piece ends at the time of the byte that follows it."""

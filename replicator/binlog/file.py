@@ -27,9 +27,16 @@ class BinlogFile:
         self.path, self.size = path, status.st_size
         with path.open("rb") as file:
             magic, header = file.read(codes.FIRST_OFFSET), file.read(codes.HEADER_BYTES)
-        if magic == _ENCRYPTED_MAGIC:
-            raise self.encrypted()
-        _, kind, _, _, _, flags = codes.HEADER.unpack(header.ljust(codes.HEADER_BYTES, b"\0"))
+            _, kind, _, size, _, flags = _unpack(header)
+            file.seek(codes.FIRST_OFFSET + size)
+            _, next_kind, _, _, _, next_flags = _unpack(file.read(codes.HEADER_BYTES))
+        # MariaDB marks the event as one to ignore where it has decrypted what follows.
+        starts_encryption = next_kind == codes.START_ENCRYPTION and not next_flags & codes.MAY_BE_IGNORED
+        if magic == _ENCRYPTED_MAGIC or (magic == _MAGIC and starts_encryption):
+            raise ReplicatorError(
+                f"{path} is encrypted by its server. "
+                "Fetch a plain copy with `mysqlbinlog --read-from-remote-server --raw`, or analyze the THL."
+            )
         if magic != _MAGIC or (len(header) == codes.HEADER_BYTES and kind != codes.FORMAT_DESCRIPTION):
             raise ReplicatorError(
                 f"{path} is not a binlog{'' if self.size else ': it is empty'}. "
@@ -39,7 +46,7 @@ class BinlogFile:
 
     def batches(self) -> Iterator[list[bytes]]:
         """Every whole event, in order and without gaps. A last one that is cut short is left out."""
-        offset, wanted = codes.FIRST_OFFSET, _READ_BYTES
+        offset, logged_offset, wanted = codes.FIRST_OFFSET, codes.FIRST_OFFSET, _READ_BYTES
         with self.path.open("rb") as file:
             while self.size - offset >= codes.HEADER_BYTES:
                 file.seek(offset)
@@ -47,18 +54,21 @@ class BinlogFile:
                 events, used = _whole_events(data)
                 if events:
                     yield events
-                    offset, wanted = offset + used, _READ_BYTES
+                    offset, logged_offset, wanted = offset + used, codes.HEADER.unpack_from(events[-1])[4], _READ_BYTES
                 elif len(data) < min(wanted, self.size - offset):
                     raise ReplicatorError(f"{self.path} shrank while it was being read. Try again.")
-                elif (wanted := self._checked_size(data, offset)) > self.size - offset:
+                elif (wanted := self._checked_size(data, offset, logged_offset)) > self.size - offset:
                     return
 
-    def _checked_size(self, header: bytes, offset: int) -> int:
-        """The header's end offset tells a false length from a file cut short. In a relay log it is the source's."""
+    def _checked_size(self, header: bytes, offset: int, logged_offset: int) -> int:
+        """A header's end offset tells a false length from a large event, or from a file that is cut short.
+
+        A copy that starts midway has the offsets of its original. A relay log has its source's, with gaps.
+        """
         size: int
         _, _, _, size, end, _ = codes.HEADER.unpack_from(header)
-        agrees = self.is_relay_log or end in (0, offset + size & 0xFFFFFFFF)
-        if not codes.HEADER_BYTES <= size <= codes.MAX_EVENT_BYTES or (offset + size > self.size and not agrees):
+        agrees = not end or (end - size) % (1 << 32) in (offset % (1 << 32), logged_offset)
+        if not codes.HEADER_BYTES <= size <= codes.MAX_EVENT_BYTES or not (agrees or self.is_relay_log):
             raise self.damaged(offset, f"its length, {size}, is false")
         return size
 
@@ -68,11 +78,9 @@ class BinlogFile:
             f"Look at it with mysqlbinlog, or analyze a copy of what precedes it (head -c {offset})."
         )
 
-    def encrypted(self) -> ReplicatorError:
-        return ReplicatorError(
-            f"{self.path} is encrypted by its server. "
-            "Fetch a plain copy with `mysqlbinlog --read-from-remote-server --raw`, or analyze the THL."
-        )
+
+def _unpack(header: bytes) -> tuple[int, ...]:
+    return codes.HEADER.unpack(header.ljust(codes.HEADER_BYTES, b"\0"))
 
 
 def _whole_events(data: bytes) -> tuple[list[bytes], int]:

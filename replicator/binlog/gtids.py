@@ -9,7 +9,7 @@ from thl.gtid import GtidSet
 
 _MYSQL: Final = struct.Struct("<x16sQ")
 _MARIADB: Final = struct.Struct("<QIB")
-_COMMIT_TIME_AT: Final = codes.HEADER_BYTES + 42
+_COMMIT_TIME: Final = struct.Struct(f"<{codes.HEADER_BYTES + 42}xQ")  # 55 bits of it
 _TAGGED_SET: Final = 1
 _STANDALONE: Final = 0x01
 
@@ -25,9 +25,14 @@ def parse_mysql_gtid(raw: bytes) -> tuple[str, int]:
     if raw[4] == codes.TAGGED_GTID:
         return _parse_tagged(raw)
     uuid, number = _MYSQL.unpack_from(raw, codes.HEADER_BYTES)
-    stamp = raw[_COMMIT_TIME_AT : _COMMIT_TIME_AT + 7]
-    committed_us = int.from_bytes(stamp, "little") & (1 << 55) - 1 if len(stamp) == 7 else 0
-    return f"{_uuid(uuid)}:{number}" if number else "", committed_us
+    return f"{_uuid(uuid)}:{number}" if number else "", commit_time_us(raw)
+
+
+def commit_time_us(raw: bytes) -> int:
+    """From a GTID event of any server. Only MySQL 8.0 and later log it: the others give 0."""
+    if len(raw) < _COMMIT_TIME.size or raw[4] == codes.MARIADB_GTID:
+        return 0
+    return _parse_tagged(raw)[1] if raw[4] == codes.TAGGED_GTID else _COMMIT_TIME.unpack_from(raw)[0] & (1 << 55) - 1
 
 
 def _parse_tagged(raw: bytes) -> tuple[str, int]:

@@ -1,9 +1,11 @@
 """Cuts a row event into its images, without decoding a value."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import chain
+from typing import cast
 
-from thl.events import PARTIAL_UPDATE, UPDATE, Rows
+from thl.events import PARTIAL_UPDATE, Rows
 from thl.rows.layout import CACHED_SHAPES, Span, header, image_loop, images_start, walk, walk_partial_header
 from thl.tables import Table
 
@@ -19,18 +21,30 @@ def split(rows: Rows) -> list[bytes]:
 
 def count(rows: Rows) -> int:
     """How many rows it changes."""
-    return len(split(rows)) // (2 if rows.action in (UPDATE, PARTIAL_UPDATE) else 1)
+    start = images_start(rows)
+    return counter(rows.table, rows.action, rows.data[:start])(rows.data, start)
+
+
+@lru_cache(CACHED_SHAPES)
+def counter(table: Table, action: int, bitmaps: bytes) -> Callable[[bytes, int], int]:
+    """A function from data and the offset of its first image to its number of rows. It keeps no image."""
+    body = [*chain.from_iterable(_walks(table, action, bitmaps)), "found += 1"]
+    return cast("Callable[[bytes, int], int]", image_loop(table, body, {}, setup="found = 0"))
 
 
 @lru_cache(CACHED_SHAPES)
 def _splitter(table: Table, action: int, bitmaps: bytes) -> Callable[[bytes, int], list[bytes]]:
     body = []
-    for side, logged in enumerate(header(table, action, bitmaps).logged):
-        body.append("image = p")
-        if side and action == PARTIAL_UPDATE:
-            body += walk_partial_header(table)
-        body += [*walk(table, logged, lambda i, span: ""), "add(d[image:p])"]
+    for lines in _walks(table, action, bitmaps):
+        body += ["image = p", *lines, "add(d[image:p])"]
     return image_loop(table, body, {})
+
+
+def _walks(table: Table, action: int, bitmaps: bytes) -> Iterator[list[str]]:
+    """The lines that pass each image of a row."""
+    for side, logged in enumerate(header(table, action, bitmaps).logged):
+        options = walk_partial_header(table) if side and action == PARTIAL_UPDATE else ()
+        yield [*options, *walk(table, logged, lambda i, span: "")]
 
 
 @lru_cache(CACHED_SHAPES)
