@@ -1,0 +1,55 @@
+"""A loopback TCP proxy whose links can be cut or stalled at a chosen byte."""
+
+import random
+import select
+import socket
+import threading
+from contextlib import suppress
+
+
+class Proxy:
+    """With `fail_within`, each link fails after a random number of bytes up to that, and some stall instead."""
+
+    def __init__(self, to_port, *, fail_within=None, stall_share=0.0, seed=0):
+        self.to_port, self.fail_within, self.stall_share = to_port, fail_within, stall_share
+        self.silent = False  # every link stays open and carries nothing, as in a network partition
+        self.cuts = self.stalls = 0
+        self._random = random.Random(seed)
+        self._closed = threading.Event()
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                budget = self._random.randrange(self.fail_within) if self.fail_within else None
+                stalls = self._random.random() < self.stall_share
+                threading.Thread(target=self._carry, args=(client, budget, stalls), daemon=True).start()
+
+    def _carry(self, client, budget, stalls):
+        with suppress(OSError), client, socket.create_connection(("127.0.0.1", self.to_port)) as server:
+            other = {client: server, server: client}
+            for end in other:
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while not self._closed.wait(0.05 if self.silent else 0):
+                for end in select.select(list(other), [], [], 0.1)[0]:
+                    if self.silent:
+                        break
+                    if not (data := end.recv(1 << 16)):
+                        return
+                    if self.fail_within and budget is not None and (budget := budget - len(data)) < 0:
+                        other[end].sendall(data[:budget])
+                        self.cuts, self.stalls = self.cuts + (not stalls), self.stalls + stalls
+                        self._closed.wait(None if stalls else 0)
+                        return
+                    other[end].sendall(data)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._closed.set()
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
