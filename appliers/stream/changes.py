@@ -1,0 +1,103 @@
+"""The `json` stream format. docs/streams.md describes it."""
+
+import re
+from typing import Any, Final
+
+import orjson
+
+from appliers.stream.columns import columns_of, images
+from appliers.stream.statements import describe
+from thl.events import INSERT, Event, Rows, Statement
+from thl.rows import is_full
+
+Envelope = dict[str, Any]
+
+_OPS: Final = ("c", "u", "d", "u")  # by Rows.action
+# Legal in JSON, but they steer a terminal or end a line for some readers: C1 controls, separators and bidi overrides.
+_UNPRINTABLE: Final = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+
+
+class Changes:
+    """Give it every event in order. A fragment's final change comes with a later one, when `last` is known."""
+
+    def __init__(self) -> None:
+        self._index = 0
+        self._held: list[Envelope] = []
+
+    def of(self, event: Event) -> list[Envelope]:
+        if not event.fragno:
+            self._index, self._held = 0, []
+        found = self._held
+        for change in event.changes:
+            if isinstance(change, Rows):
+                found += self._rows(event, change)
+            elif isinstance(change, Statement):
+                found.append(self._statement(event, change))
+        if not event.last_frag:
+            self._held = found[-1:]
+            return found[:-1]
+        if found:
+            found[-1]["last"] = True
+        return found
+
+    def _rows(self, event: Event, rows: Rows) -> list[Envelope]:
+        table, seqno = rows.table, event.seqno
+        columns = columns_of(table)
+        row = columns.full_row if is_full(rows) else columns.row
+        op = "r" if is_snapshot(event, rows) else _OPS[rows.action]
+        source = _source(event, table.schema, table.name, rows.timestamp)
+        found = [
+            {
+                "seqno": seqno,
+                "index": index,
+                "last": False,
+                "op": op,
+                "before": before and row(before),
+                "after": after and row(after),
+                "source": source,
+            }
+            for index, (before, after) in enumerate(images(rows), self._index)
+        ]
+        self._index += len(found)
+        return found
+
+    def _statement(self, event: Event, statement: Statement) -> Envelope:
+        described = describe(statement)
+        self._index += 1
+        return {
+            "seqno": event.seqno,
+            "index": self._index - 1,
+            "last": False,
+            "op": described.op,
+            "before": None,
+            "after": None,
+            "source": _source(event, described.db, described.table, statement.timestamp),
+            **described.fields(),
+        }
+
+
+def is_snapshot(event: Event, rows: Rows) -> bool:
+    return event.metadata is not None and "snapshot" in event.metadata and rows.action == INSERT
+
+
+def _source(event: Event, db: str, table: str, timestamp: int) -> dict[str, object]:
+    """Of what is the same in every fragment, so that it does not matter where a transaction was cut."""
+    return {
+        "db": db or None,
+        "table": table or None,
+        "server_id": event.server_id,
+        "gtid": event.gtid or None,
+        "file": event.file,
+        "pos": event.start,
+        "ts_ms": timestamp * 1000,
+    }
+
+
+def json_lines(envelopes: list[Envelope]) -> bytes:
+    text = bytearray()  # not a list to join: each result of orjson keeps a buffer of several KB
+    for envelope in envelopes:
+        text += orjson.dumps(envelope)
+        text += b"\n"
+    if text.isascii():
+        return bytes(text)
+    return _UNPRINTABLE.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), text)

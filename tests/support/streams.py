@@ -1,0 +1,53 @@
+"""A service with one stream target, read as its consumers read it."""
+
+import json
+import os
+from contextlib import contextmanager
+
+from tests.support.product import Service, login
+
+
+class Stream(Service):
+    """It starts at the source's present position, and `schema` is a name that no other test uses."""
+
+    def __init__(self, source, target, start="current"):
+        self.source, self.schema = source, f"s{os.urandom(4).hex()}"
+        super().__init__(self.schema, {"source": {**login(source), "start": start}, "targets.events": target})
+
+    def sql(self, *statements):
+        return self.source.sql(f"USE {self.schema}", *statements)
+
+    def configure(self, **keys):
+        self.sections["targets.events"].update(keys)
+        self.save()
+
+    def news(self):
+        """The changes since the last call."""
+        return parse(self.catch_up())
+
+
+def parse(lines):
+    return [json.loads(line) for line in lines.splitlines()]
+
+
+@contextmanager
+def started(stream, *before):
+    """The stream after its first run. Its schema, and what `before` does there, are older than that."""
+    with stream:
+        stream.source.sql(f"CREATE DATABASE {stream.schema}")
+        stream.sql(*before)
+        assert stream.catch_up() == ""
+        yield stream
+
+
+def brief(changes):
+    """The op and table of each change, with its images or its SQL."""
+    return [
+        (each["op"], each["source"]["table"], *([each["sql"]] if "sql" in each else [each["before"], each["after"]]))
+        for each in changes
+    ]
+
+
+def numbers(changes):
+    """The seqno, counted from the first, and the index and `last` of each change."""
+    return [(each["seqno"] - changes[0]["seqno"], each["index"], each["last"]) for each in changes]
