@@ -100,6 +100,14 @@ class Applier(ABC):
     def close(self) -> None:  # noqa: B027
         """Let go of the target, dropping what was not flushed."""
 
+    def interrupt(self) -> None:  # noqa: B027
+        """Called from another thread: make a call that waits for the target fail soon."""
+
+    def move(self, checkpoint: Checkpoint) -> None:
+        """Store a checkpoint that an operator chose, ahead of the present one or behind it."""
+        self.apply(Batch(checkpoint, [], checkpoint))
+        self.flush()
+
     def reset(self) -> None:
         """Forget the stored checkpoint."""
         raise ReplicatorError(f"Target {self.target.name} cannot be reset. Remove its checkpoint by hand.")

@@ -4,8 +4,11 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
+from replicator.limits import Limit
 from thl.errors import ReplicatorError, RetryableError
 
 log = logging.getLogger(__name__)
@@ -17,10 +20,15 @@ _PATIENCE_S = 10
 
 
 class State(StrEnum):
+    START = "START"  # it has not run yet, and is meant to
     OFFLINE = "OFFLINE:NORMAL"
     CONNECTING = "GOING-ONLINE:SYNCHRONIZING"
     ONLINE = "ONLINE"
     ERROR = "OFFLINE:ERROR"
+    # These are only shown. No stage enters them.
+    PROVISIONING = "GOING-ONLINE:PROVISIONING"
+    STOPPING = "GOING-OFFLINE"
+    STANDBY = "STANDBY"
 
 
 class Stopped(Exception):
@@ -32,8 +40,12 @@ class Stage(ABC):
 
     def __init__(self, name: str, *, once: bool) -> None:
         self.name = name
-        self.state, self.state_since = State.OFFLINE, time.time()
+        self.state, self.state_since = State.START, time.time()
         self.error: ReplicatorError | None = None  # why it stopped, or why it is trying again
+        self.limit: Limit | None = None
+        self.current = -1, -1  # the seqno and fragno that it last took in hand
+        self.transactions = self.errors = 0  # in the life of the process
+        self._begin_statistics()
         self._once = once
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
@@ -48,6 +60,14 @@ class Stage(ABC):
     def running(self) -> bool:
         return bool(self._thread and self._thread.is_alive())
 
+    @property
+    def shown_state(self) -> State:
+        return State.STOPPING if self._stopping.is_set() and self.running else self.state
+
+    def seconds_run(self) -> float:
+        """From when it was last started, until now or until it ended."""
+        return (time.time() if self.running else self.state_since) - self.started_at
+
     def seconds_online(self) -> float:
         return time.time() - self.state_since if self.state is State.ONLINE else 0.0
 
@@ -55,6 +75,7 @@ class Stage(ABC):
         if not self.running:
             self._stopping.clear()
             self.error = self._failing_since = None
+            self._begin_statistics()
             self._enter(State.CONNECTING)
             self._thread = threading.Thread(target=self._run, name=self.name, daemon=True)
             self._thread.start()
@@ -63,9 +84,35 @@ class Stage(ABC):
         """Ask it to end at a transaction boundary."""
         self._stopping.set()
 
+    def abort(self) -> None:
+        """Ask it to end now, dropping the transaction in hand."""
+        self.stop()
+
+    def dismiss_error(self) -> None:
+        if not self.running:
+            self.error = None
+            self._enter(State.OFFLINE)
+
     def join(self, timeout_s: float | None = None) -> None:
         if self._thread:
             self._thread.join(timeout_s)
+
+    def _begin_statistics(self) -> None:
+        self.started_at, self.transactions_at_start = time.time(), self.transactions
+        self.spent_s = {"extract": 0.0, "filter": 0.0, "apply": 0.0}
+
+    @contextmanager
+    def _timing(self, phase: str) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.spent_s[phase] += time.perf_counter() - began
+
+    def _at_limit(self) -> Stopped:
+        log.info("%s is offline at %s, as it was told to be", self.name, self.limit)
+        self.limit = None
+        return Stopped()
 
     def _enter(self, state: State) -> None:
         if state is not self.state:
@@ -83,21 +130,13 @@ class Stage(ABC):
             self._work_until_done()
             self.error = None
             self._enter(State.OFFLINE)
-        except ReplicatorError as error:
-            self._fail(error)
         except Exception as error:
-            # An exception's text may hold row values; its type and place do not.
-            frame = error.__traceback__
-            while frame and frame.tb_next:
-                frame = frame.tb_next
-            place = f"{frame.tb_frame.f_globals['__name__']}:{frame.tb_lineno}" if frame else "an unknown place"
-            message = f"Internal error: {type(error).__name__} at {place}. Nothing is lost; please report it."
-            self._fail(ReplicatorError(message, detail=str(error)))
+            self._fail(as_reportable(error))
 
     def _fail(self, error: ReplicatorError) -> None:
         at = f" at seqno {error.seqno}" if error.seqno is not None and f"seqno {error.seqno}" not in str(error) else ""
         error.args = (f"{self.name} stopped{at}: {error}",)
-        self.error = error
+        self.error, self.errors = error, self.errors + 1
         self._enter(State.ERROR)
         if not self._once:  # otherwise the caller reports it
             log.error("%s", error)
@@ -111,6 +150,8 @@ class Stage(ABC):
             except Stopped:
                 return
             except RetryableError as error:
+                if self._stopping.is_set():
+                    return
                 pause_s = _FIRST_PAUSE_S if self._failing_since is None else min(2 * pause_s, _LONGEST_PAUSE_S)
                 self._note_passing(error)
             self._stopping.wait(pause_s)
@@ -124,5 +165,17 @@ class Stage(ABC):
         if str(error) != str(self.error) or now - self._warned_at > _REPEAT_WARNING_S:
             log.warning("%s: %s Trying again.", self.name, error)
             self._warned_at = now
-        self.error = error
+        self.error, self.errors = error, self.errors + 1
         self._enter(State.CONNECTING)
+
+
+def as_reportable(error: Exception) -> ReplicatorError:
+    """An unexpected exception's text may hold row values; its type and place do not."""
+    if isinstance(error, ReplicatorError):
+        return error
+    frame = error.__traceback__
+    while frame and frame.tb_next:
+        frame = frame.tb_next
+    place = f"{frame.tb_frame.f_globals.get('__name__')}:{frame.tb_lineno}" if frame else "an unknown place"
+    message = f"Internal error: {type(error).__name__} at {place}. Nothing is lost; please report it."
+    return ReplicatorError(message, detail=str(error))

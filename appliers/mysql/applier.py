@@ -5,6 +5,7 @@ fails is rolled back and halved until the transaction at fault stands alone.
 """
 
 import logging
+import socket
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -91,6 +92,15 @@ class MySQLApplier(Applier):
         if self._connection and self._connection.open:
             with suppress(pymysql.Error):
                 self._connection.close()
+
+    def interrupt(self) -> None:
+        if link := getattr(self._connection, "_sock", None):
+            with suppress(OSError):
+                socket.socket.shutdown(link, socket.SHUT_RDWR)  # beneath TLS, which the other thread is using
+
+    def move(self, checkpoint: Checkpoint) -> None:
+        super().move(checkpoint)
+        self._statements.forget()
 
     def reset(self) -> None:
         with _explained(f"resetting the checkpoint on {self.settings.address}"):

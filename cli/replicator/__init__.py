@@ -3,10 +3,10 @@
 import os
 
 from cli import app as plumbing
-from cli.replicator import check, demo, init, run
+from cli.replicator import check, consume, demo, init, run, status
 
 app = plumbing.new_app("Replicate MySQL or MariaDB through a transaction history log (THL).")
-for command in (init.init, check.check, run.run, demo.demo):
+for command in (init.init, check.check, run.run, status.status, consume.consume, demo.demo):
     app.command()(command)
 
 

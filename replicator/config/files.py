@@ -45,12 +45,20 @@ class _PagerDocument(Settings):
 
 
 def find(conf: Path | str | None = None, service: str | None = None) -> Path:
+    found = find_all(conf, service)
+    if len(found) > 1:
+        names = ", ".join(path.stem for path in found)
+        raise ConfigError(f"{SYSTEM_FOLDER} has several services: {names}. Choose one with -service NAME.")
+    return found[0]
+
+
+def find_all(conf: Path | str | None = None, service: str | None = None) -> list[Path]:
     if named := conf or os.environ.get("REPLICATOR_CONFIG"):
-        return Path(named)
+        return [Path(named)]
     if os.path.exists(LOCAL_FILE):
-        return LOCAL_FILE
+        return [LOCAL_FILE]
     if service:
-        return SYSTEM_FOLDER / f"{_checked_name(service, '-service')}.toml"
+        return [SYSTEM_FOLDER / f"{_checked_name(service, '-service')}.toml"]
     if os.path.isdir(SYSTEM_FOLDER) and not os.access(SYSTEM_FOLDER, os.R_OK | os.X_OK):
         raise ConfigError(f"Cannot look into {SYSTEM_FOLDER}. Run this as the service's user, or use -conf FILE.")
     installed = sorted(SYSTEM_FOLDER.glob("*.toml"))
@@ -59,10 +67,7 @@ def find(conf: Path | str | None = None, service: str | None = None) -> Path:
             f"There is no ./{LOCAL_FILE}, and no config in {SYSTEM_FOLDER}. "
             "Name one with -conf FILE, or write one with `replicator init`."
         )
-    if len(installed) > 1:
-        names = ", ".join(path.stem for path in installed)
-        raise ConfigError(f"{SYSTEM_FOLDER} has several services: {names}. Choose one with -service NAME.")
-    return installed[0]
+    return installed
 
 
 def load(path: Path | str) -> Config:
@@ -132,7 +137,8 @@ def _target(name: str, keys: object, path: Path) -> TargetConfig:
     own = dict(keys)
     shared = {key: own.pop(key) for key in TargetKeys.model_fields if key in own}
     common = validate(TargetKeys, shared, path, f"targets.{name}")
-    return TargetConfig(name, common.type.strip().lower(), common.do, common.ignore, common.delay, path, own)
+    kind = common.type.strip().lower()
+    return TargetConfig(name, kind, common.do, common.ignore, common.delay, path, own, common.auto_online)
 
 
 def _checked_name(name: str, what: str) -> str:

@@ -141,6 +141,7 @@ class TargetKeys(Settings):
     do: Patterns = ()
     ignore: Patterns = ()
     delay: Duration = 0.0
+    auto_online: bool = True
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,7 @@ class TargetConfig:
     delay: float
     path: Path  # of the config file
     own_keys: dict[str, Any] = field(repr=False)
+    auto_online: bool = True
 
     @cached_property
     def settings(self) -> Any:

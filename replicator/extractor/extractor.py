@@ -27,7 +27,6 @@ class Extractor(Intake):
     """It is the assembler's sink. An epoch begins each time it goes online, and with each other server."""
 
     from_event: tuple[str, int] | None = None  # an operator's order to go on from this file and offset
-    address = ""  # of the server that it reads
 
     def start(self) -> None:
         if not self.running:
@@ -58,6 +57,7 @@ class Extractor(Intake):
         with self._sources.first() as source:
             position = source.position_at(file, offset)
         log.warning("Extraction jumps from %s to %s, as it was told to", self._writer.position, position)
+        self._history.discard()
         self._mark(position._replace(prepared=self._writer.position.prepared))
 
     def _extract(self, source: Source, start: Position) -> None:

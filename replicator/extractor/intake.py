@@ -11,7 +11,7 @@ from appliers.interface import Checkpoint
 from replicator.config import Config
 from replicator.extractor.tip import Tip
 from replicator.schema import SchemaHistory
-from replicator.stage import Stage, Stopped
+from replicator.stage import Stage, State, Stopped
 from thl.errors import ReplicatorError, RetryableError
 from thl.events import Event
 from thl.log import Keyring, LogWriter
@@ -55,6 +55,9 @@ class Intake(Stage):
     """Holds the writer's lock only while it works, so that `thl purge` can run beside an offline service."""
 
     _writer: LogWriter
+    address = ""  # of the server that it reads
+    snapshot_progress = ""  # a line for `trepctl status`, while existing data is being copied
+    resync_wanted = False  # asks it to learn anew where the source ends; `Tip.caught_up` then tells when it is there
 
     def __init__(
         self, config: Config, keys: Keyring | None, history: SchemaHistory, tip: Tip, targets: Targets, *, once: bool
@@ -70,10 +73,15 @@ class Intake(Stage):
     def take_in(self, origin: Origin | None) -> None:
         """Begin the log if it has not begun, at `origin` if there is one. Then store what the source has."""
 
+    @property
+    def shown_state(self) -> State:
+        state = super().shown_state
+        return State.PROVISIONING if self.snapshot_progress and state in (State.CONNECTING, State.ONLINE) else state
+
     def work(self) -> None:
         while True:
             self._pulse()
-            self._tip.caught_up = False
+            self._tip.caught_up = self.resync_wanted = False
             with open_writer(self._config, self._keys) as self._writer:
                 try:
                     self._set_aside_if_superseded()
@@ -131,8 +139,18 @@ class Intake(Stage):
         self._announce()
 
     def _store(self, events: list[Event]) -> None:
-        self._history.save()
-        self._writer.append(events)
+        count = self.limit.cut(events) if self.limit else None
+        if count != 0:
+            self._append(events[:count])
+        if count is not None:
+            raise self._at_limit()
+
+    def _append(self, events: list[Event]) -> None:
+        self.current, before = (events[-1].seqno, events[-1].fragno), self._writer.next_seqno
+        with self._timing("apply"):
+            self._history.save()
+            self._writer.append(events)
+        self.transactions += self._writer.next_seqno - before
         if events[-1].last_frag:
             self.may_be_stale = False
             self._tip.current_at = max(self._tip.current_at, min(events[-1].time, time.time()))
@@ -145,7 +163,7 @@ class Intake(Stage):
             self._announce()
 
     def _announce(self) -> None:
-        self._tip.seqno = self._writer.next_seqno - 1
+        self._tip.seqno, self._tip.last = self._writer.next_seqno - 1, self._writer.last
         self._tip.announce()
 
     def _pulse(self) -> None:
@@ -157,6 +175,10 @@ class Intake(Stage):
     def _keep_house(self) -> None:
         """Call it between reads from the source."""
         self._pulse()
+        if (limit := self.limit) and limit.is_met(self._tip.seqno, self._writer.position, self._tip.current_at):
+            raise self._at_limit()
+        if self.resync_wanted:
+            raise Reconnect
         if self.pulsed_at - self._retained_at > _RETAIN_EVERY_S:
             if self._is_disowned() or self._history.reload_requested:
                 raise Reconnect

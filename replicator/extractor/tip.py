@@ -2,17 +2,25 @@
 
 import threading
 
+from thl.events import Event
+
 
 class Tip:
     """Spares readers from polling. What they read still comes from the files."""
 
     def __init__(self) -> None:
         self.seqno = -1
+        self.last: Event | None = None  # that seqno's final fragment, without its changes
         self.version = 0  # grows with every change
         self.current_at = 0.0  # the log holds all that the source had committed by this time
         self.caught_up = False  # it has reached where the source stood when we connected
         self.closed = False  # nothing more will come
         self._changed = threading.Condition()
+
+    def forget(self) -> None:
+        """The log was deleted."""
+        self.seqno, self.last, self.current_at, self.caught_up = -1, None, 0.0, False
+        self.announce()
 
     def announce(self) -> None:
         with self._changed:

@@ -4,7 +4,7 @@ import logging
 
 from replicator.service.election import Election, Lock
 from replicator.service.pipeline import Pipeline
-from replicator.stage import Stage
+from replicator.stage import State
 
 log = logging.getLogger(__name__)
 
@@ -15,7 +15,8 @@ class Leadership:
     def __init__(self, election: Election, pipeline: Pipeline) -> None:
         self._election, self._pipeline = election, pipeline
         self.leading = self.standby = False
-        self._to_start: list[Stage] = pipeline.stages  # leaves out those that an operator or an error had stopped
+        # Leaves out those that the config, an operator or an error keeps offline.
+        self._to_start = [stage for stage in pipeline.stages if stage.state is State.START]
 
     def follow(self) -> None:
         """Call it often. It never waits."""

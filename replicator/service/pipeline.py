@@ -26,6 +26,7 @@ class Pipeline:
             name: Runner(config, target, Log(config.thl.dir, keys), self.history, self.tip, leads, once=once)
             for name, target in config.targets.items()
         }
+        self.downstreams: dict[str, int] = {}  # the replicators that follow this one, and the seqno each is sent next
         self.intake: Intake = Extractor(config, keys, self.history, self.tip, self, once=once)
 
     @property
@@ -55,7 +56,7 @@ class Pipeline:
         return self.checkpoints()
 
     def needed(self) -> dict[str, int]:
-        return {name: _oldest_needed(runner.checkpoint) for name, runner in self.runners.items()}
+        return self.downstreams | {name: _oldest_needed(runner.checkpoint) for name, runner in self.runners.items()}
 
 
 def _oldest_needed(checkpoint: Checkpoint | None) -> int:

@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Container
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Final
 
 from appliers.interface import Applier, Batch, Checkpoint, Target
@@ -13,17 +13,36 @@ from replicator.config.model import TargetConfig
 from replicator.extractor.intake import PROVISIONAL_FILE
 from replicator.extractor.tip import Tip
 from replicator.filters import Filter
+from replicator.limits import limit_from
 from replicator.schema import SchemaHistory
 from replicator.service import continuity
 from replicator.service.feed import Feed
+from replicator.service.tally import Tally
 from replicator.service.view import View
-from replicator.stage import Stage, Stopped
+from replicator.stage import Stage, State, Stopped
 from thl.errors import ReplicatorError, RetryableError
+from thl.events import Event
 from thl.log import Log
 
 log = logging.getLogger(__name__)
 
 _IDLE_S: Final = 0.2
+
+
+class Skips:
+    """The seqnos that a target is to pass over."""
+
+    def __init__(self, ranges: Iterable[Sequence[int]] = ()) -> None:
+        self._ranges = [(first, last) for first, last in ranges]
+
+    def __contains__(self, seqno: object) -> bool:
+        return bool(self._ranges) and isinstance(seqno, int) and any(a <= seqno <= b for a, b in self._ranges)
+
+    def __bool__(self) -> bool:
+        return bool(self._ranges)
+
+    def __str__(self) -> str:
+        return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in self._ranges)
 
 
 class Runner(Stage):
@@ -42,10 +61,17 @@ class Runner(Stage):
         self.target = target
         self.answered = False  # its checkpoint has been read, even if it has none
         self.reader_left = False  # it wrote to a pipe that is closed
-        self.skip: Container[int] = ()
+        self.skip, self.delay_s = Skips(), target.delay
+        self.started_from: Checkpoint | None = None  # what it had when it was last put online
+        self.tally = Tally() if config.api and not once else None  # only /metrics shows it
         self._config, self._thl, self._history, self._tip = config, thl, history, tip
         self._leads = leads
-        self._applier: Applier | None = None
+        self._applier: Applier | None = None  # the last that opened
+        self._aborting = False
+        self._counted = -1  # the seqno up to which `transactions` goes
+        if not target.auto_online:
+            self.state = State.ERROR if once else State.OFFLINE
+            self.error = ReplicatorError(f"{self.name} was left out: it has auto_online = false.") if once else None
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -57,15 +83,55 @@ class Runner(Stage):
         place = Target(self._config.service, name, state_dir, lambda: self._leads() and not self._stopping.is_set())
         return applier_type(self.target.type)(self.target.settings, place)
 
+    def start(self) -> None:
+        if not self.running:  # the target may have been restored from a backup meanwhile
+            self.answered = self._aborting = False
+            self.started_from = None
+        super().start()
+
+    def abort(self) -> None:
+        self._aborting = True
+        self.stop()
+        if self._applier and self.running:
+            self._applier.interrupt()
+
     def work(self) -> None:
-        with closing(self.new_applier()) as applier:
-            try:
-                applier.open()
-                self._applier, self.answered = applier, True
+        try:
+            with self._opened() as applier:
+                self.started_from = self.started_from or applier.checkpoint
                 with Feed(self._thl, self._start(applier)) as feed:
                     self._follow(applier, feed)
-            except BrokenPipeError:
-                self.reader_left = True
+        except BrokenPipeError:
+            self.reader_left = True
+
+    # For an operator, while it is offline
+
+    def read_checkpoint(self) -> None:
+        with self._opened():
+            pass
+
+    def move_checkpoint(self, seqno: int) -> None:
+        low, high = self._thl.span()
+        if not self._thl.identity() or not low - 1 <= seqno <= high:
+            raise ReplicatorError(f"The THL cannot go on after seqno {seqno}. See `thl info` for what it holds.")
+        checkpoint = continuity.checkpoint_at(self._thl, seqno)
+        with self._opened() as applier:
+            was = f"seqno {applier.checkpoint.seqno}" if applier.checkpoint else "none"
+            applier.move(checkpoint)
+        log.warning("The checkpoint of target %s was moved from %s to seqno %d", self.target.name, was, seqno)
+
+    def reset_checkpoint(self) -> None:
+        with self._opened() as applier:
+            was = f"at seqno {applier.checkpoint.seqno}" if applier.checkpoint else "none"
+            applier.reset()
+        log.warning("The checkpoint of target %s (%s) was deleted", self.target.name, was)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Applier]:
+        with closing(self.new_applier()) as applier:
+            applier.open()
+            self._applier, self.answered = applier, True
+            yield applier
 
     def _start(self, applier: Applier) -> Checkpoint:
         """Where in the log the target goes on from."""
@@ -114,61 +180,113 @@ class Runner(Stage):
         target, start = self.target, feed.reached
         wanted = Filter(target.do, target.ignore)
         view = View(target.name, self._thl, self._history, wanted, self.skip, replays=applier.replays_rollbacks)
+        if not applier.replays_rollbacks:  # a stream may be waiting for the names that a reload brings
+            self._wait_for(lambda: not self._history.reload_requested, applier)
         applier.apply(Batch(start, [], start))
         applier.flush()
         log.info("%s goes on from seqno %d", self.name, start.seqno + 1)
-        whole = True
-        while not (whole and self._stopping.is_set()):
-            version, closed = self._tip.version, self._tip.closed
-            if batch := self._read(applier, feed):
-                self._deliver(applier, view, batch)
-                whole = not batch.events or batch.events[-1].last_frag
-                if not self.error or (applier.checkpoint and applier.checkpoint.seqno > start.seqno):
-                    self._working()
-                continue
-            applier.flush()
-            self._working()
-            if closed:
-                return
-            self._tip.wait(version, _IDLE_S)
-        applier.flush()
+        self._counted, whole = start.seqno, True
+        try:
+            while not (self._aborting or (whole and self._stopping.is_set())):
+                version, closed, current_at = self._tip.version, self._tip.closed, self._tip.current_at
+                if whole:
+                    self._stop_if_at_limit(applier, feed.reached, feed.reached.time)
+                if batch := self._read(applier, feed):
+                    self._deliver(applier, view, batch)
+                    whole = not batch.events or batch.events[-1].last_frag
+                    if not self.error or (applier.checkpoint and applier.checkpoint.seqno > start.seqno):
+                        self._working()
+                    continue
+                self._stop_if_at_limit(applier, feed.reached, current_at)
+                self._flush(applier)
+                self._working()
+                if closed:
+                    return
+                self._tip.wait(version, _IDLE_S)
+            if whole:
+                self._flush(applier)
+        finally:
+            self._count_committed(applier)
+            if self.tally:
+                self.tally.rolled_back()
+
+    def _stop_if_at_limit(self, applier: Applier, reached: Checkpoint, complete_at: float) -> None:
+        if (limit := self.limit) and limit.is_met(reached.seqno, reached.position, complete_at):
+            self._flush(applier)
+            raise self._at_limit()
 
     def _read(self, applier: Applier, feed: Feed) -> Batch | None:
         try:
-            return feed.read()
+            with self._timing("extract"):
+                return feed.read()
         except ReplicatorError:
             applier.flush()
             raise
 
     def _deliver(self, applier: Applier, view: View, batch: Batch) -> None:
-        while (due := self._count_due(batch)) < len(batch.events):
-            if due:
-                now, batch = batch.split(due)
+        """Holds back what the delay does not allow yet, and ends the stage where a limit lies in the batch."""
+        while True:
+            due, allowed = self._admit(batch.events)
+            count = due if allowed is None else min(due, allowed)
+            if count == len(batch.events):
+                self._apply(applier, view, batch)
+                if allowed is None:
+                    return
+            elif count:
+                now, batch = batch.split(count)
                 self._apply(applier, view, now)
-            applier.flush()
+            self._flush(applier)
+            if count == allowed:
+                raise self._at_limit()
             self._working()
             if self._stopping.wait(_IDLE_S):
                 raise Stopped
-        self._apply(applier, view, batch)
 
-    def _count_due(self, batch: Batch) -> int:
-        """How many of its events are as old as the target's `delay`."""
-        events = batch.events
-        if not self.target.delay or not events or events[0].fragno:
-            return len(events)
-        cutoff = time.time() - self.target.delay
-        if not events[0].last_frag:  # only the last fragment has the commit's time
-            return int(self._thl.last_fragment(events[0].seqno).time <= cutoff)
+    def _admit(self, events: Sequence[Event]) -> tuple[int, int | None]:
+        """How many of them are as old as the delay; and if the limit is among them, how many it lets through."""
+        limit = self.limit
+        if not (self.delay_s or limit) or not events or events[0].fragno:
+            return len(events), None
+        if not events[0].last_frag:  # only the last fragment has the commit's time and place
+            ending = self._thl.last_fragment(events[0].seqno)
+            return self._count_due([ending]), 0 if limit and limit.excludes(ending) else None
+        allowed = limit.cut(events) if limit else None
+        if allowed is not None and self.limit is limit:  # a retry may start past the heartbeat that told
+            self.limit = limit_from("seqno", events[0].seqno + allowed - 1)
+        return self._count_due(events), allowed
+
+    def _count_due(self, events: Sequence[Event]) -> int:
+        cutoff = time.time() - self.delay_s if self.delay_s else float("inf")
         return next((index for index, event in enumerate(events) if event.time > cutoff), len(events))
 
     def _apply(self, applier: Applier, view: View, batch: Batch) -> None:
         parts = view.of(batch)
-        while True:
+        while not self._aborting:
             try:
-                part = next(parts, None)
+                with self._timing("filter"):
+                    part = next(parts, None)
             except ReplicatorError:
                 applier.flush()
                 raise
             if not part:
                 return
-            applier.apply(part)
+            if part.events:
+                self.current = part.events[-1].seqno, part.events[-1].fragno
+            if self.tally:
+                self.tally.sent(part.events)
+            with self._timing("apply"):
+                applier.apply(part)
+            self._count_committed(applier)
+        raise Stopped
+
+    def _flush(self, applier: Applier) -> None:
+        with self._timing("apply"):
+            applier.flush()
+        self._count_committed(applier)
+
+    def _count_committed(self, applier: Applier) -> None:
+        if (checkpoint := applier.checkpoint) and checkpoint.seqno > self._counted:
+            if self.tally:
+                self.tally.committed(checkpoint.seqno)
+            self.transactions += checkpoint.seqno - self._counted
+            self._counted = checkpoint.seqno

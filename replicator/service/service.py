@@ -12,6 +12,7 @@ from typing import Final, NamedTuple
 
 from replicator.config import Config
 from replicator.extractor.intake import open_writer
+from replicator.service.answering import answering
 from replicator.service.election import Election
 from replicator.service.leadership import Leadership
 from replicator.service.pipeline import Pipeline
@@ -121,7 +122,8 @@ class Service:
             self._leadership = Leadership(self._election, self.pipeline)
             _tune_interpreter()
             try:
-                yield self.pipeline
+                with answering(self.config, self.pipeline, lambda: self.standby, once=once):
+                    yield self.pipeline
             finally:
                 for stage in self.pipeline.stop(_STOP_WITHIN_S):
                     log.warning("%s is still waiting for its server. It will go on from its checkpoint.", stage.name)

@@ -1,0 +1,151 @@
+"""`status`, `services`, `qs`, `perf`, `clients` and `version`, in the shapes that Tungsten's scripts read."""
+
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from cli.app import conf_option, config, printable, service_option
+from cli.trepctl.service import ANSWER_WITHIN_S, AsJson, Target, ask
+
+Fields = Mapping[str, str]
+Refresh = Annotated[int, typer.Option("-r", "--refresh", metavar="SECONDS", min=0, help="Repeat at this interval.")]
+
+_SERVICE_KEYS = ("appliedLastSeqno", "appliedLatency", "role", "serviceName", "serviceType", "started", "state")
+_PHASES = {"Extraction": "extractTime", "Filtering": "filterTime", "Applying": "applyTime", "Other": "otherTime"}
+
+
+class Part(StrEnum):
+    TASKS = "tasks"
+    STORES = "stores"
+
+
+def status(
+    name: Annotated[Part | None, typer.Option(case_sensitive=False, help="Each stage, or the THL.")] = None,
+    target: Target = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the state, position, lag and last error."""
+    if name is None:
+        fields = {**ask("status", target=target), "currentEventId": ask("source-position")}
+        _show("status command", dict(sorted(fields.items())), as_json)
+    else:
+        _show(f"status command ({name})", ask("tasks", target=target) if name is Part.TASKS else ask("stores"), as_json)
+
+
+def services(
+    full: Annotated[bool, typer.Option("--full", help="With every key of status.")] = False, as_json: AsJson = False
+) -> None:
+    """Show each service of this host in brief."""
+    from replicator.config import load
+    from replicator.config.files import find_all
+    from replicator.control import link
+
+    found, failures = [], []
+    for each in [config()] if conf_option() or service_option() else map(load, find_all()):
+        try:
+            fields = {**link.ask(each.thl.dir, "status", {}, ANSWER_WITHIN_S), "started": "true"}
+        except link.NotRunning as error:
+            failures.append(error)
+            unknown = ("-1", "-1.0", "NONE", each.service, "local", "false", "END")
+            fields = dict(zip(_SERVICE_KEYS, unknown, strict=True))
+        found.append({key: fields[key] for key in (sorted(fields) if full else _SERVICE_KEYS)})
+    if len(failures) == len(found):
+        raise failures[0]
+    _show("services command", found, as_json)
+
+
+def clients(as_json: AsJson = False) -> None:
+    """Show the replicators that follow this one."""
+    following = ask("clients").items()
+    _show("clients command", [{"address": address, "nextSeqno": str(seqno)} for address, seqno in following], as_json)
+
+
+def qs(target: Target = None, refresh: Refresh = 0) -> None:
+    """Show a quick summary."""
+
+    def show() -> None:
+        service, tasks = ask("status", target=target), ask("tasks", target=target)
+        state = "Online" if service["state"] == "ONLINE" else service["state"]
+        ages = f"for {service['timeInStateSeconds']}s, running for {service['uptimeSeconds']}s"
+        lines = [f"State: {service['serviceName']} {state} {ages}"]
+        targets = [task for task in tasks if task["stage"].startswith("thl-to-")]
+        for task in targets or tasks:
+            lines += [f"Target: {task['target']} {task['state']}"] * (len(targets) > 1)
+            lines += _quick_lines(service, task, "target database" if targets else "THL")
+        lines += [f"Snapshot: {service['snapshotProgress']}"] * (service["snapshotProgress"] != "NONE")
+        errors = (task["pendingExceptionMessage"] for task in tasks)
+        print(printable("\n".join(lines + [f"Error: {error}" for error in errors if error != "NONE"])))
+
+    _repeat(show, refresh)
+
+
+def _quick_lines(service: Fields, task: Fields, into: str) -> list[str]:
+    seqno, low, high = task["appliedLastSeqno"], service["minimumStoredSeqNo"], service["maximumStoredSeqNo"]
+    behind, events = max(0, int(high) - int(seqno)), int(task["eventCount"])
+    busy_s = sum(float(task[key]) for key in ("extractTime", "filterTime", "applyTime"))
+    known = not behind or (events and task["state"] == "ONLINE")
+    estimate = f" estimate {behind * busy_s / (events or 1):.2f}s before synchronization" if known else ""
+    return [
+        f"Latency: {task['appliedLatency']}s from source DB commit time on {service['pipelineSource']} into {into}",
+        f"         {task['lastCommitAge']}s since last source commit",
+        f"Sequence: {seqno} last applied, {behind} transactions behind ({low}-{high} stored){estimate}",
+    ]
+
+
+def perf(target: Target = None, refresh: Refresh = 0) -> None:
+    """Show where each stage spends its time."""
+
+    def show() -> None:
+        tasks = ask("tasks", target=target)
+        rows = [["Stage", "Seqno", "Latency", "Events", *_PHASES, "Total"]]
+        for task in tasks:
+            spent = [float(task[key]) for key in _PHASES.values()]
+            spent.append(sum(spent))
+            events = int(task["eventCount"])
+            place = [task["stage"], task["appliedLastSeqno"], f"{task['appliedLatency']}s", str(events)]
+            rows.append([*place, *(f"{seconds:.3f}s" for seconds in spent)])
+            rows.append(["  Avg time per Event", "", "", "", *(f"{s / events if events else 0:.6f}s" for s in spent)])
+        print(f"Statistics since last put online {min(float(task['timeSinceOnline']) for task in tasks):.3f}s ago")
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        for name, *cells in rows:
+            print(" | ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
+
+    _repeat(show, refresh)
+
+
+def version() -> None:
+    """Show the installed version. `status` has the running one."""
+    from importlib import metadata
+
+    print(f"thl-replicator {metadata.version('thl-replicator')}")
+
+
+def print_fields(fields: Fields) -> None:
+    """A line for each, whatever its value holds."""
+    width = max(map(len, fields))
+    for key, value in fields.items():
+        print(f"{key:{width}}: {printable(' '.join(value.splitlines()))}")
+
+
+def _show(command: str, found: Fields | Sequence[Fields], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(found, indent=2))
+        return
+    print(f"Processing {command}...")
+    for fields in [found] if isinstance(found, Mapping) else found:
+        width = max(map(len, fields))
+        print(f"{'NAME':{width}}  VALUE\n{'----':{width}}  -----")
+        print_fields(fields)
+    print(f"Finished {command}...")
+
+
+def _repeat(show: Callable[[], None], interval_s: int) -> None:
+    show()
+    while interval_s:
+        print(flush=True)
+        time.sleep(interval_s)
+        show()

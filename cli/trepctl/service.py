@@ -1,0 +1,30 @@
+"""Asking the running service. replicator/control/verbs.py lists what it answers."""
+
+import sys
+from typing import Annotated, Any, Final
+
+import typer
+
+from cli.app import config, printable
+
+Target = Annotated[str | None, typer.Option("--target", metavar="NAME", help="Only this target.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+ANSWER_WITHIN_S: Final = 10
+
+
+def ask(verb: str, timeout_s: float | None = ANSWER_WITHIN_S, **arguments: Any) -> Any:
+    from replicator.control import link
+
+    return link.ask(config().thl.dir, verb, arguments, timeout_s)
+
+
+def order(verb: str, **arguments: Any) -> Any:
+    """For what takes as long as a server does. A frozen service is noticed first, so it gets no order to wake up to."""
+    ask("progress")
+    return ask(verb, None, **arguments)
+
+
+def warn(*notes: str) -> None:
+    for note in notes:
+        print(printable(f"Warning: {note}"), file=sys.stderr)

@@ -1,0 +1,65 @@
+"""`online`, `offline`, `offline-deferred` and `heartbeat`. They are silent when all is well."""
+
+from typing import Annotated, Any
+
+import typer
+
+from cli.trepctl import values
+from cli.trepctl.service import Target, order, warn
+
+
+def _stop_option(when: str, what: str) -> Any:
+    metavar, help = {
+        "seqno": ("N", "Go offline after this seqno."),
+        "event": ("FILE:OFFSET", "Go offline after the last transaction that ends by here."),
+        "heartbeat": ("[NAME]", "Go offline after the next heartbeat, or the next with this name."),
+        "time": ("TIME", "Go offline after the last commit by this time: 2026-03-01_14:05:00Z."),
+    }[what]
+    return typer.Option(f"--{when}-{what}", metavar=metavar, help=help, min=0 if what == "seqno" else None)
+
+
+def online(
+    target: Target = None,
+    skip_seqno: Annotated[str | None, typer.Option(metavar="N,N-N", help="Pass over these transactions.")] = None,
+    until_seqno: Annotated[int | None, _stop_option("until", "seqno")] = None,
+    until_event: Annotated[str | None, _stop_option("until", "event")] = None,
+    until_heartbeat: Annotated[str | None, _stop_option("until", "heartbeat")] = None,
+    until_time: Annotated[str | None, _stop_option("until", "time")] = None,
+    no_delay: Annotated[bool, typer.Option("--no-delay", help="With -until-*: ignore the target's delay.")] = False,
+    from_event: Annotated[
+        str | None, typer.Option(metavar="FILE:OFFSET", help="Move extraction here. What lies between is lost.")
+    ] = None,
+) -> None:
+    """Start extraction and the targets, after an error too."""
+    limit = values.limit(until_seqno, until_event, until_heartbeat, until_time)
+    if no_delay and not limit:
+        raise typer.BadParameter("-no-delay needs an -until flag. To drop the delay for good, edit the config.")
+    skip = [] if skip_seqno is None else values.seqno_ranges(skip_seqno)
+    start = None if from_event is None else values.event_id(from_event)
+    warn(*order("online", target=target, skip=skip, limit=limit, no_delay=no_delay, from_event=start))
+
+
+def offline(
+    target: Target = None,
+    immediate: Annotated[bool, typer.Option("--immediate", help="Roll back the transaction in hand.")] = False,
+) -> None:
+    """Stop extraction and the targets. The process stays."""
+    order("offline", target=target, immediate=immediate)
+
+
+def offline_deferred(
+    target: Target = None,
+    at_seqno: Annotated[int | None, _stop_option("at", "seqno")] = None,
+    at_event: Annotated[str | None, _stop_option("at", "event")] = None,
+    at_heartbeat: Annotated[str | None, _stop_option("at", "heartbeat")] = None,
+    at_time: Annotated[str | None, _stop_option("at", "time")] = None,
+) -> None:
+    """Have the targets stop at a later place."""
+    if not (limit := values.limit(at_seqno, at_event, at_heartbeat, at_time)):
+        raise typer.BadParameter("Say where to stop, with -at-seqno, -at-event, -at-heartbeat or -at-time.")
+    warn(*order("offline-deferred", target=target, limit=limit))
+
+
+def heartbeat(name: Annotated[str, typer.Option(help="For -until-heartbeat and -at-heartbeat.")] = "NONE") -> None:
+    """Commit a marker transaction on the source."""
+    order("heartbeat", name=values.heartbeat_name(name))

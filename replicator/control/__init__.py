@@ -1,0 +1,1 @@
+"""Seeing into the running service and steering it, over an owner-only Unix socket."""

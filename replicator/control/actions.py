@@ -1,0 +1,237 @@
+"""What an operator can do to the running service. Each action is logged, and returns notes for the operator."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Final
+
+import pymysql
+
+from appliers.interface import Checkpoint
+from appliers.mysql.login import Login
+from replicator.config import MySQLSource
+from replicator.control.monitor import Monitor
+from replicator.extractor.extractor import Extractor
+from replicator.extractor.source import Source
+from replicator.limits import Limit, limit_from
+from replicator.service.runner import Runner, Skips
+from replicator.stage import Stage, State
+from thl.errors import ReplicatorError
+from thl.log.purge import Purger
+
+log = logging.getLogger(__name__)
+
+_ONLINE_WITHIN_S: Final = 5
+_OFFLINE_WITHIN_S: Final = 60
+_SOURCE_ANSWERS_WITHIN_S: Final = 1
+
+
+class Actions:
+    def __init__(self, monitor: Monitor, *, once: bool) -> None:
+        self._monitor, self._pipeline, self._config, self._once = monitor, monitor.pipeline, monitor.config, once
+        self._lock = threading.Lock()
+
+    def online(
+        self,
+        target: str | None = None,
+        skip: Sequence[Sequence[int]] = (),
+        limit: Sequence[Any] | None = None,
+        no_delay: bool = False,
+        from_event: Sequence[Any] | None = None,
+    ) -> list[str]:
+        """Orders last until the stage is next put online. One that is online already keeps its own."""
+        with self._acting():
+            stages, limited = self._monitor.stages(target), self._limited(target) if limit else []
+            if busy := [stage for stage in stages if stage.shown_state is State.STOPPING]:
+                raise ReplicatorError(f"{busy[0].name} is still going offline. Try `trepctl offline -immediate`.")
+            skipping = self._skipping(target) if skip else None
+            jump = self._jump(target, *from_event) if from_event else None
+            self._require_offline(limited, "To stop it later instead, use `trepctl offline-deferred`.")
+            starting = [stage for stage in stages if not stage.running]
+            until = limit_from(*limit) if limit else None
+            for stage in reversed(starting):  # targets first: an empty log asks them where to begin
+                stage.limit = until if stage in limited else None
+                if isinstance(stage, Runner):
+                    stage.skip = Skips(skip if stage is skipping else ())
+                    stage.delay_s = 0 if no_delay else stage.target.delay
+                elif isinstance(stage, Extractor):
+                    stage.from_event = jump
+                skips = f", skipping seqno {Skips(skip)}" if stage is skipping else ""
+                log.info("%s is put online%s%s", stage.name, skips, f", until {until}" if stage.limit else "")
+                stage.start()
+        _wait(lambda: all(stage.state is not State.CONNECTING or stage.error for stage in starting), _ONLINE_WITHIN_S)
+        notes = _overtaken(until, {stage.name: stage.started_from for stage in limited if isinstance(stage, Runner)})
+        if skipping and (had := skipping.started_from) and max(last for _, last in skip) <= had.seqno:
+            notes.append(f"{skipping.name} was at seqno {had.seqno} already, so nothing is skipped.")
+        return notes + [str(stage.error) for stage in starting if stage.error]
+
+    def offline(self, target: str | None = None, immediate: bool = False) -> list[str]:
+        with self._acting():
+            stages = self._monitor.stages(target)
+            for stage in stages:
+                log.info("%s is put offline%s", stage.name, ", at once" * immediate)
+                stage.limit = None
+                (stage.abort if immediate else stage.stop)()
+            self._pipeline.tip.announce()
+        if not _wait(lambda: not any(stage.shown_state is State.STOPPING for stage in stages), _OFFLINE_WITHIN_S):
+            slow = next((stage for stage in stages if stage.running), stages[0])
+            raise ReplicatorError(
+                f"{slow.name} is still finishing after {_OFFLINE_WITHIN_S} s, and goes offline when it has. "
+                "Use `trepctl wait -state OFFLINE`, or `trepctl offline -immediate` to roll its transaction back."
+            )
+        with self._lock:
+            for stage in stages:
+                stage.dismiss_error()
+        return []
+
+    def offline_deferred(self, limit: Sequence[Any], target: str | None = None) -> list[str]:
+        with self._acting():
+            until, stages = limit_from(*limit), self._limited(target)
+            if not (running := [stage for stage in stages if stage.running]):
+                raise ReplicatorError(f"{stages[0].name} is offline. Use `trepctl online` with an -until flag.")
+            notes = _overtaken(until, {stage.name: stage.checkpoint for stage in running if isinstance(stage, Runner)})
+            for stage in running:
+                log.info("%s is to go offline at %s", stage.name, until)
+                stage.limit = until
+            self._pipeline.tip.announce()
+        return notes
+
+    def heartbeat(self, name: str) -> list[str]:
+        from replicator import heartbeat
+
+        self._require_control()
+        heartbeat.send(self._source_login(), self._config.service, name)
+        log.info("Sent heartbeat %s", name)
+        return []
+
+    def flush(self, limit_s: float | None) -> int:
+        """The log's last seqno, once it has all that the source had committed when this was called."""
+        self._require_control()
+        self._source_login()
+        intake, tip = self._pipeline.intake, self._pipeline.tip
+        intake.resync_wanted = True
+        done = _wait(lambda: not intake.running or (not intake.resync_wanted and tip.caught_up), limit_s)
+        if not intake.running:
+            raise ReplicatorError(f"{intake.error or 'Extraction is offline.'} Run `trepctl online` first.")
+        if not done:
+            raise ReplicatorError(f"Wait timed out! The THL has reached seqno {tip.seqno}. {intake.error or ''}")
+        return tip.seqno
+
+    def position(self, target: str | None = None, seqno: int | None = None) -> dict[str, Any] | None:
+        """The target's checkpoint, after moving it if `seqno` is given."""
+        runner = self._only_runner(target)
+        if seqno is not None or not runner.running:
+            with self._acting():
+                self._require_offline([runner])
+                if seqno is None:
+                    runner.read_checkpoint()
+                else:
+                    runner.move_checkpoint(seqno)
+        elif not runner.answered:
+            raise ReplicatorError(f"{runner.name} has not been reached yet. {runner.error or 'Try again.'}")
+        return runner.checkpoint.as_dict() if runner.checkpoint else None
+
+    def reset(self, thl: bool, db: bool, target: str | None = None) -> list[str]:
+        with self._acting():
+            runners = self._monitor.runners(target)
+            self._require_offline(self._pipeline.stages if thl else runners)
+            for runner in runners if db else ():
+                runner.reset_checkpoint()
+            if thl:
+                with Purger(self._config.thl.dir, self._pipeline.log.keys) as purger:
+                    purger.everything()
+                self._pipeline.tip.forget()
+                log.warning("The THL was deleted, as the operator asked")
+        return []
+
+    def source_position(self) -> str:
+        """Where the source's binlog ends now, or NONE if it does not say so at once."""
+        found = ["NONE"]
+
+        def look() -> None:
+            with suppress(ReplicatorError, pymysql.Error), Source(self._source_login()) as source:
+                position = source.current_position()
+                found[0] = f"{position.file}:{position.offset:016d}"
+
+        if self._pipeline.intake.state is State.ONLINE:
+            looking = threading.Thread(target=look, name="Source position", daemon=True)
+            looking.start()
+            looking.join(_SOURCE_ANSWERS_WITHIN_S)
+        return found[0]
+
+    @contextmanager
+    def _acting(self) -> Iterator[None]:
+        with self._lock:
+            self._require_control()
+            yield
+
+    def _require_control(self) -> None:
+        if self._once:
+            raise ReplicatorError("This is a `replicator run --once`, which takes no orders. Stop it with Ctrl-C.")
+        stages, monitor = self._pipeline.stages, self._monitor
+        if not _wait(lambda: monitor.is_standby() or all(s.state is not State.START for s in stages), _ONLINE_WITHIN_S):
+            raise ReplicatorError("The service is still starting. Try again in a moment.")
+        if monitor.is_standby():
+            raise ReplicatorError("This process is a standby. Run the command on the leader's host.")
+
+    def _require_offline(self, stages: Sequence[Stage], otherwise: str = "") -> None:
+        if online := [stage for stage in stages if stage.running]:
+            alone = f" -target {first.target.name}" if isinstance(first := online[0], Runner) else ""
+            raise ReplicatorError(f"{first.name} is online. Run `trepctl offline{alone}` first. {otherwise}".strip())
+
+    def _limited(self, target: str | None) -> list[Stage]:
+        """Extraction has a limit only where there are no targets: the log may become the only copy of a change."""
+        return [*self._monitor.runners(target)] or [self._pipeline.intake]
+
+    def _only_runner(self, target: str | None) -> Runner:
+        runners = self._monitor.runners(target)
+        if not runners:
+            raise ReplicatorError(f"Service {self._config.service} has no targets. Run this where the target's is.")
+        if len(runners) > 1:
+            raise ReplicatorError(f"Choose a target with -target: {', '.join(self._pipeline.runners)}.")
+        return runners[0]
+
+    def _skipping(self, target: str | None) -> Runner:
+        """A skip loses a transaction, so it never spreads to a second target."""
+        stopped = [runner for runner in self._monitor.runners(target) if not runner.running]
+        runner = stopped[0] if len(stopped) == 1 else self._only_runner(target)
+        self._require_offline([runner])
+        return runner
+
+    def _jump(self, target: str | None, file: str, offset: int) -> tuple[str, int]:
+        """`file` may be a number alone."""
+        self._source_login()
+        if target:
+            raise ReplicatorError("-from-event moves extraction, not a target. Leave -target out.")
+        self._require_offline([self._pipeline.intake])
+        if not file.isdecimal():
+            return file, offset
+        if not (last := self._pipeline.tip.last):
+            raise ReplicatorError(f"Give the binlog's whole name, as in mysql-bin.{int(file):06d}:{offset}.")
+        return f"{last.file.rpartition('.')[0]}.{int(file):06d}", offset
+
+    def _source_login(self) -> Login:
+        """Of the server that extraction last read."""
+        source = self._config.source
+        if not isinstance(source, MySQLSource):
+            raise ReplicatorError(f"This service follows {source.url}. Run the command where the binlog is read.")
+        return next((login for login in source.logins() if login.address == self._pipeline.intake.address), source)
+
+
+def _overtaken(limit: Limit | None, checkpoints: dict[str, Checkpoint | None]) -> list[str]:
+    return [
+        f"{name} had reached {limit} already: it is at seqno {last.seqno}."
+        for name, last in checkpoints.items()
+        if limit and last and limit.is_met(last.seqno, last.position, last.time)
+    ]
+
+
+def _wait(condition: Callable[[], object], limit_s: float | None) -> bool:
+    deadline = time.monotonic() + (limit_s or float("inf"))
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.005)
+    return True

@@ -1,0 +1,112 @@
+"""The service as it stands now, read without waiting for any stage or server."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+from appliers.interface import Checkpoint
+from replicator.config import Config
+from replicator.service.pipeline import Pipeline
+from replicator.service.runner import Runner
+from replicator.stage import Stage, State
+from thl.errors import ReplicatorError
+from thl.events import Event
+
+_QUIET_S: Final = 2  # an idle source speaks every second, so a shorter silence is not lag
+_WORST_FIRST: Final = (State.ERROR, State.START, State.STOPPING, State.OFFLINE, State.CONNECTING, State.PROVISIONING)
+
+
+class Standing(NamedTuple):
+    """Of one stage. Extraction's `last` is the log's last transaction."""
+
+    stage: Stage
+    target: str  # "" for extraction
+    state: State
+    seqno: int
+    last: Checkpoint | Event | None
+    lag_s: float | None  # None until the target has been reached
+
+
+class Monitor:
+    def __init__(self, config: Config, pipeline: Pipeline, is_standby: Callable[[], bool]) -> None:
+        self.config, self.pipeline, self.is_standby = config, pipeline, is_standby
+        self.started_at = time.time()
+        self._header = lru_cache(64)(self._read_header)
+
+    def runners(self, target: str | None) -> list[Runner]:
+        """That target's, or all."""
+        runners = self.pipeline.runners
+        if target is None:
+            return list(runners.values())
+        if target not in runners:
+            known = f"Its targets are: {', '.join(runners)}." if runners else "It has no targets."
+            raise ReplicatorError(f"Service {self.config.service} has no target {target!r}. {known}")
+        return [runners[target]]
+
+    def stages(self, target: str | None) -> list[Stage]:
+        """That target's, or extraction and all targets."""
+        return self.pipeline.stages if target is None else [*self.runners(target)]
+
+    def state(self, stages: Iterable[Stage]) -> State:
+        """ONLINE only if all of them are."""
+        if self.is_standby():
+            return State.STANDBY
+        states = {stage.shown_state for stage in stages}
+        return next((state for state in _WORST_FIRST if state in states), State.ONLINE)
+
+    def applied(self, target: str | None) -> int:
+        """What all those targets have committed. Without targets, what the log has."""
+        seqnos = (found.seqno if (found := runner.checkpoint) else -1 for runner in self.runners(target))
+        return min(seqnos, default=self.pipeline.tip.seqno)
+
+    def stored(self) -> tuple[int, int]:
+        """The log's lowest and highest seqno, or -1 for what is not there or cannot be read."""
+        with suppress(ReplicatorError):
+            low, high = self.pipeline.log.span()
+            return (low if low <= high else -1), high
+        return -1, self.pipeline.tip.seqno
+
+    def extraction(self) -> Standing:
+        intake, tip = self.pipeline.intake, self.pipeline.tip
+        if intake.running:
+            seqno, last = tip.seqno, tip.last
+        else:  # `thl purge` may have cut the log
+            last = self.event(seqno := self.stored()[1])
+        return Standing(intake, "", self.state([intake]), seqno, last, self.extraction_lag_s())
+
+    def targets(self, target: str | None) -> list[Standing]:
+        return [self._standing(runner) for runner in self.runners(target)]
+
+    def extraction_lag_s(self) -> float:
+        """For how long the source may have been committing what the log lacks."""
+        tip = self.pipeline.tip
+        lag_s = time.time() - (tip.current_at or (tip.last.time if tip.last else self.started_at))
+        return 0.0 if lag_s < _QUIET_S and self.pipeline.intake.state is State.ONLINE else max(0.0, lag_s)
+
+    def event(self, seqno: int) -> Event | None:
+        """A stored transaction without its changes, if it can be read."""
+        with suppress(ReplicatorError):
+            return self._header(self.pipeline.log.identity(), seqno)
+        return None
+
+    def _standing(self, runner: Runner) -> Standing:
+        last = runner.checkpoint
+        seqno = last.seqno if last else -1
+        return Standing(runner, runner.target.name, self.state([runner]), seqno, last, self._lag_s(last))
+
+    def _lag_s(self, last: Checkpoint | None) -> float | None:
+        """The age of the oldest transaction that a target lacks."""
+        if not last:
+            return None
+        if last.seqno >= self.pipeline.tip.seqno:
+            return self.extraction_lag_s()
+        since = waiting.time if (waiting := self.event(last.seqno + 1)) else last.time
+        return max(0.0, time.time() - since) if since else None
+
+    def _read_header(self, _identity: object, seqno: int) -> Event:
+        low, high = self.pipeline.log.span()
+        if not low <= seqno <= high:
+            raise ReplicatorError(f"Seqno {seqno} is not stored.")  # which the cache does not remember
+        return self.pipeline.log.last_fragment(seqno)._replace(changes=())

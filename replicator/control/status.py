@@ -1,0 +1,149 @@
+"""Status under Tungsten's keys, every value a string. Only `details` lets row values or SQL into it."""
+
+import os
+import socket
+import time
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from replicator.config import MySQLSource
+from replicator.control.monitor import Monitor, Standing
+from replicator.service.runner import Runner
+
+Fields = dict[str, str]
+
+
+@cache
+def version() -> str:
+    from importlib import metadata
+
+    return metadata.version("thl-replicator")
+
+
+def role(monitor: Monitor) -> str:
+    config = monitor.config
+    if isinstance(config.source, MySQLSource):
+        return "direct" if config.targets else "master"
+    if config.api and config.api.token_file:
+        return "relay"
+    return "slave" if config.targets else "archive"
+
+
+def summary(monitor: Monitor, target: str | None = None, *, details: bool = False) -> Fields:
+    """Of the target, or of the service: the worst state and lag, the slowest target's position, the first error."""
+    config, intake, now = monitor.config, monitor.pipeline.intake, time.time()
+    extraction, targets = monitor.extraction(), monitor.targets(target)
+    stages = targets if target else [extraction, *targets]
+    slowest = min(targets, key=lambda each: each.seqno, default=extraction)
+    lags = [each.lag_s for each in targets or [extraction]]
+    lag = _seconds(None if None in lags else max(lag_s or 0.0 for lag_s in lags))
+    failing = [each for each in [*targets, extraction] if each.stage.error]
+    failed = min(failing, key=lambda each: each.stage.running, default=extraction)
+    requests = [f"{each.stage.name} goes offline at {each.stage.limit}" for each in stages if each.stage.limit]
+    return _fields(
+        {
+            **_position(slowest),
+            **_error(monitor, failed, details),
+            **_stored(monitor),
+            "appliedLatency": lag,
+            "channels": 1,
+            "currentTimeMillis": int(now * 1000),
+            "host": socket.gethostname(),
+            "masterConnectUri": "" if isinstance(config.source, MySQLSource) else config.source.url,
+            "masterListenUri": f"http{'s' * bool(config.api.cert_file)}://{config.api.listen}" if config.api else "",
+            "offlineRequests": "; ".join(requests),
+            "pid": os.getpid(),
+            "pipelineSource": intake.address or "UNKNOWN",
+            "relativeLatency": lag,
+            "role": role(monitor),
+            "serviceName": config.service,
+            "serviceType": "local",
+            "simpleServiceName": config.service,
+            "snapshotProgress": intake.snapshot_progress,
+            "sourceId": slowest.last.source_id if slowest.last else "",
+            "state": monitor.state(each.stage for each in stages),
+            "targets": ", ".join(f"{each.target}={each.state}" for each in targets),
+            "timeInStateSeconds": _seconds(now - max(each.stage.state_since for each in stages)),
+            "timezone": "UTC",
+            "uptimeSeconds": _seconds(now - monitor.started_at),
+            "version": version(),
+        }
+    )
+
+
+def tasks(monitor: Monitor, target: str | None = None, *, details: bool = False) -> list[Fields]:
+    """One for each stage."""
+    standings = monitor.targets(target) if target else [monitor.extraction(), *monitor.targets(None)]
+    return [_task(monitor, standing, details) for standing in standings]
+
+
+def stores(monitor: Monitor) -> list[Fields]:
+    thl = monitor.config.thl
+    about = {"name": "thl", "logDir": thl.dir, "logFileSize": thl.file_size, "logSize": monitor.pipeline.log.size()}
+    return [_fields({**about, **_stored(monitor)})]
+
+
+def _task(monitor: Monitor, standing: Standing, details: bool) -> Fields:
+    stage, now = standing.stage, time.time()
+    spent = dict(stage.spent_s)
+    rest_s = max(0.0, stage.seconds_run() - sum(spent.values()))
+    is_target = isinstance(stage, Runner)
+    source = "binlog" if isinstance(monitor.config.source, MySQLSource) else "remote"
+    return _fields(
+        {
+            **_position(standing),
+            **_error(monitor, standing, details),
+            "appliedLatency": _seconds(standing.lag_s),
+            "applyTime": _seconds(spent["apply"]),
+            "currentLastFragno": stage.current[1],
+            "currentLastSeqno": max(stage.current[0], standing.seqno),
+            "eventCount": stage.transactions - stage.transactions_at_start,
+            "extractTime": _seconds(spent["extract"] if is_target else rest_s),
+            "filterTime": _seconds(spent["filter"]),
+            "lastCommitAge": _seconds(now - standing.last.time if standing.last and standing.last.time else None),
+            "otherTime": _seconds(rest_s if is_target else 0),
+            "skipSeqnos": str(stage.skip) if isinstance(stage, Runner) and stage.skip else "",
+            "stage": f"thl-to-{standing.target}" if is_target else f"{source}-to-thl",
+            "state": standing.state,
+            "target": standing.target,
+            "taskId": 0,
+            "timeInStateSeconds": _seconds(now - stage.state_since),
+            "timeSinceOnline": _seconds(now - stage.started_at),
+        }
+    )
+
+
+def _position(standing: Standing) -> dict[str, Any]:
+    last = standing.last
+    return {
+        "appliedLastEventId": last.event_id if last else "",
+        "appliedLastSeqno": standing.seqno,
+        "latestEpochNumber": last.epoch if last else -1,
+    }
+
+
+def _error(monitor: Monitor, standing: Standing, details: bool) -> dict[str, Any]:
+    error = standing.stage.error
+    seqno = -1 if not error or error.seqno is None else error.seqno
+    event = monitor.event(seqno) if seqno >= 0 else None
+    return {
+        "pendingError": error or "",
+        "pendingErrorCode": "",
+        "pendingErrorEventId": event.event_id if event else "",
+        "pendingErrorSeqno": seqno,
+        "pendingExceptionMessage": f"{error} {error.detail if details else ''}".strip() if error else "",
+    }
+
+
+def _stored(monitor: Monitor) -> dict[str, int]:
+    low, high = monitor.stored()
+    return {"minimumStoredSeqNo": low, "maximumStoredSeqNo": high}
+
+
+def _seconds(seconds: float | None) -> str:
+    return "-1.0" if seconds is None else str(round(float(seconds), 3))
+
+
+def _fields(values: Mapping[str, Any]) -> Fields:
+    return {key: str(value) or "NONE" for key, value in sorted(values.items())}

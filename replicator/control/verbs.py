@@ -1,0 +1,32 @@
+"""Everything that can be asked over the control socket. Arguments and results are plain JSON."""
+
+from replicator.control import status
+from replicator.control.actions import Actions
+from replicator.control.link import Verbs
+from replicator.control.monitor import Monitor
+
+
+def verbs(monitor: Monitor, *, once: bool) -> Verbs:
+    actions = Actions(monitor, once=once)
+
+    def progress(target: str | None = None) -> dict[str, object]:
+        """Cheap enough to poll."""
+        stages = monitor.stages(target)
+        error = next((str(stage.error) for stage in stages if stage.error), "")
+        return {"state": monitor.state(stages), "applied": monitor.applied(target), "error": error}
+
+    return {
+        "progress": progress,
+        "status": lambda target=None: status.summary(monitor, target, details=True),
+        "tasks": lambda target=None: status.tasks(monitor, target, details=True),
+        "stores": lambda: status.stores(monitor),
+        "clients": lambda: dict(monitor.pipeline.downstreams),
+        "source-position": actions.source_position,
+        "online": actions.online,
+        "offline": actions.offline,
+        "offline-deferred": actions.offline_deferred,
+        "heartbeat": actions.heartbeat,
+        "flush": actions.flush,
+        "position": actions.position,
+        "reset": actions.reset,
+    }
