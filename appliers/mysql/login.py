@@ -188,6 +188,11 @@ def explain(error: pymysql.Error | OSError, doing: str) -> ReplicatorError:
         return RetryableError(f"Error {code} while {doing}: {text}.")
     if code in _NEXT_STEPS and (code != 1290 or "read-only" in text):
         return ReplicatorError(f"Error {code} while {doing}: {text}. {_NEXT_STEPS[code]}")
+    if (code, text) == (1105, "Unknown error"):  # all that a BINLOG statement says of either
+        return ReplicatorError(
+            f"Error 1105 while {doing}: the account lacks a privilege on the table, or its columns differ from the "
+            "source's. `replicator check` prints any missing grant."
+        )
     names = (name for name, value in vars(ER).items() if value == code and name != "ERROR_FIRST")
     name = next(names, "").lower().replace("_", " ")
     return ReplicatorError(f"Error {code}{f' ({name})' if name else ''} while {doing}.", detail=text)

@@ -4,7 +4,7 @@ import logging
 import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -61,13 +61,16 @@ def _serve(once: bool) -> list[ReplicatorError]:
     if not once:
         service.run()
         return []
-    if not sys.stderr.isatty():
-        return service.run_once()
+    with ExitStack() as display:
+        if sys.stderr.isatty():
+            from cli.replicator.progress import show_progress
 
-    from cli.replicator.progress import show_progress
-
-    with show_progress(service):
-        return service.run_once()
+            display.enter_context(show_progress(service))
+        errors = service.run_once()
+    now = service.progress()
+    if not errors and all(seqno >= now.extracted for seqno in now.applied.values()):  # not so after a closed pipe
+        log.info(f"Caught up at seqno {now.extracted}" if now.extracted >= 0 else "Caught up, with nothing to extract")
+    return errors
 
 
 def _stop_on_signals(service: "Service") -> None:

@@ -9,7 +9,7 @@ from replicator.preflight.instance import Instance
 from thl.sql import Name
 
 _ROWS: Final = ("SELECT", "INSERT", "UPDATE", "DELETE")
-_TABLES: Final = ("CREATE", "ALTER", "DROP", "INDEX", "REFERENCES", "TRIGGER")  # TRIGGER, also to see if any exist
+_TABLES: Final = ("CREATE", "ALTER", "DROP", "INDEX", "TRIGGER")  # TRIGGER, also to see if any exist
 _PROGRAMS: Final = ("CREATE VIEW", "SHOW VIEW", "CREATE ROUTINE", "ALTER ROUTINE", "EXECUTE", "EVENT")
 _STATE: Final = (*_ROWS, "CREATE", "ALTER", "DROP")
 
@@ -35,11 +35,12 @@ def of_any_mode(
 ) -> Iterator[Need]:
     if None not in schemas:
         yield Need("keep the checkpoint", _STATE, state_schema)
+    references = () if target.is_mariadb else ("REFERENCES",)
     history = ("DELETE HISTORY",) if target.is_mariadb and target.server.version >= (10, 3, 4) else ()
     for schema in schemas:
         state = [Name(state_schema, "")] if schema is None else []
         own = tables and [*state, *tables]
-        yield Need("apply rows and changes to tables", (*_ROWS, *_TABLES), schema, tables=own)
+        yield Need("apply rows and changes to tables", (*_ROWS, *_TABLES, *references), schema, tables=own)
         yield Need(
             "replay views, routines, events and temporary tables",
             (*_PROGRAMS, "CREATE TEMPORARY TABLES", *history),
