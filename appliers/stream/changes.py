@@ -30,9 +30,11 @@ class Changes:
         found = self._held
         for change in event.changes:
             if isinstance(change, Rows):
-                found += self._rows(event, change)
+                found += (rows := self.rows(event, change))
+                self._index += len(rows)
             elif isinstance(change, Statement):
                 found.append(self._statement(event, change))
+                self._index += 1
         if not event.last_frag:
             self._held = found[-1:]
             return found[:-1]
@@ -40,13 +42,13 @@ class Changes:
             found[-1]["last"] = True
         return found
 
-    def _rows(self, event: Event, rows: Rows) -> list[Envelope]:
+    def rows(self, event: Event, rows: Rows) -> list[Envelope]:
         table, seqno = rows.table, event.seqno
         columns = columns_of(table)
         row = columns.full_row if is_full(rows) else columns.row
         op = "r" if is_snapshot(event, rows) else _OPS[rows.action]
         source = _source(event, table.schema, table.name, rows.timestamp)
-        found = [
+        return [
             {
                 "seqno": seqno,
                 "index": index,
@@ -58,15 +60,12 @@ class Changes:
             }
             for index, (before, after) in enumerate(images(rows), self._index)
         ]
-        self._index += len(found)
-        return found
 
     def _statement(self, event: Event, statement: Statement) -> Envelope:
         described = describe(statement)
-        self._index += 1
         return {
             "seqno": event.seqno,
-            "index": self._index - 1,
+            "index": self._index,
             "last": False,
             "op": described.op,
             "before": None,

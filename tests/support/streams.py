@@ -11,19 +11,29 @@ class Stream(Service):
     """It starts at the source's present position, and `schema` is a name that no other test uses."""
 
     def __init__(self, source, target, start="current"):
-        self.source, self.schema = source, f"s{os.urandom(4).hex()}"
+        self.source, self.schema, self.target = source, f"s{os.urandom(4).hex()}", target
         super().__init__(self.schema, {"source": {**login(source), "start": start}, "targets.events": target})
 
     def sql(self, *statements):
         return self.source.sql(f"USE {self.schema}", *statements)
 
     def configure(self, **keys):
-        self.sections["targets.events"].update(keys)
+        self.target.update(keys)
         self.save()
 
     def news(self):
         """The changes since the last call."""
-        return parse(self.catch_up())
+        printed = self.catch_up()
+        return self.consume() if self.target["type"] == "kafka" else parse(printed)
+
+    def consume(self, *flags):
+        return parse(self.output("replicator", "consume", "--position", "position.json", *flags))
+
+    def refusal(self):
+        """What a run that must fail says, and the changes that it delivered before."""
+        done = self.attempt("replicator", "run", "--once")
+        assert done.returncode == 1, done.stderr
+        return done.stderr, self.consume() if self.target["type"] == "kafka" else parse(done.stdout)
 
 
 def parse(lines):

@@ -1,0 +1,1 @@
+"""The Kafka target, and in `appliers.kafka.consumer` the library that reads its topic."""

@@ -1,0 +1,1 @@
+"""DolphinBeat's Protobuf format: the schema, and writing and reading it."""

@@ -1,0 +1,71 @@
+"""A message for each change, keyed so that the changes of one row share a partition."""
+
+from collections.abc import Iterator
+from typing import Final
+
+import orjson
+
+from appliers.interface import Checkpoint
+from appliers.stream.changes import Changes, Envelope
+from appliers.stream.columns import columns_of
+from thl.errors import ReplicatorError
+from thl.events import Event, Rows
+
+Keyed = tuple[bytes, bytes]
+
+ANY_PARTITION: Final = -1
+
+
+class JsonFormat:
+    partition = ANY_PARTITION
+
+    def __init__(self, room: int) -> None:
+        self._room = room  # for one message's key and value
+        self._changes = _KeyedChanges()
+
+    def begin_batch(self, before: Checkpoint) -> None:
+        """Nothing here depends on the position."""
+
+    def pieces(self, event: Event) -> Iterator[Keyed]:
+        for envelope in self._changes.of(event):
+            source = envelope["source"]
+            key = _dump({"db": source["db"], "table": source["table"], "key": envelope.pop("key", None)})
+            value = _dump(envelope)
+            if len(key) + len(value) > self._room:
+                raise ReplicatorError(
+                    f"A change to {source['db']}.{source['table']} takes {len(key) + len(value):,} bytes as JSON, more "
+                    "than the target's max_message_size allows. Raise that and the topic's max.message.bytes, or use "
+                    'a new topic with format = "dolphinbeat", which carries any size.'
+                )
+            yield key, value
+
+    def message(self, piece: Keyed, stream: int, seq: int) -> Keyed:
+        return piece
+
+
+class _KeyedChanges(Changes):
+    """Adds `key`. An update of the key itself becomes a delete and a create, each in its own key's order."""
+
+    def rows(self, event: Event, rows: Rows) -> list[Envelope]:
+        found = super().rows(event, rows)
+        names = columns_of(rows.table).key
+        if not names or not found:
+            return found
+        keyed: list[Envelope] = []
+        for envelope in found:
+            before, after = envelope["before"], envelope["after"]
+            key = envelope["key"] = {name: (before or after).get(name) for name in names}
+            if before and after and (new := {name: after.get(name, key[name]) for name in names}) != key:
+                keyed.append({**envelope, "op": "d", "after": None})
+                keyed.append({**envelope, "op": "c", "before": None, "after": before | after, "key": new})
+                keyed[-1]["previous_key"] = key
+            else:
+                keyed.append(envelope)
+        if len(keyed) > len(found):
+            for index, envelope in enumerate(keyed, found[0]["index"]):
+                envelope["index"] = index
+        return keyed
+
+
+def _dump(value: object) -> bytes:
+    return bytes(memoryview(orjson.dumps(value)))  # a copy, without the several KB that orjson reserves

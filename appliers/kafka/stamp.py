@@ -1,0 +1,25 @@
+"""The header that numbers a topic's messages, across its partitions and without gaps."""
+
+import re
+from typing import Final, NamedTuple
+
+from confluent_kafka import Message
+
+_HEADER: Final = "thl-seq"
+_FORM: Final = re.compile(rb"([0-9]{1,20}):([0-9]{1,20})")
+
+
+class Stamp(NamedTuple):
+    stream: int  # drawn when the topic is first written, so that numbers of a namesake are not taken for repeats
+    seq: int  # from 1
+
+
+def headers(stream: int, seq: int) -> list[tuple[str, str | bytes | None]]:
+    return [(_HEADER, b"%d:%d" % (stream, seq))]
+
+
+def stamp_of(message: Message) -> Stamp | None:
+    """None for a message that something else wrote."""
+    value = dict(message.headers() or ()).get(_HEADER)
+    found = _FORM.fullmatch(value) if isinstance(value, bytes) else None
+    return Stamp(int(found[1]), int(found[2])) if found else None

@@ -1,0 +1,97 @@
+"""`replicator consume`: a Kafka target's topic as JSON lines."""
+
+import sys
+import time
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from cli.app import config
+from cli.replicator.logs import start_logging
+from thl.errors import ConfigError, ReplicatorError
+
+if TYPE_CHECKING:
+    from appliers.kafka.consumer import Position, Reader
+
+_SAVE_EVERY_S = 1.0
+_LONGEST_POSITION = 1 << 20
+
+
+def consume(
+    target: Annotated[str | None, Option(metavar="NAME", help="The Kafka target, where there are several.")] = None,
+    brokers: Annotated[str | None, Option(metavar="HOST:PORT,...", help="With --topic, instead of a config.")] = None,
+    topic: Annotated[str | None, Option(metavar="NAME", help="With --brokers, instead of a config.")] = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Wait for more at the topic's end.")] = False,
+    position: Annotated[Path | None, Option(metavar="FILE", help="Go on from this file, and keep it current.")] = None,
+    skip_gaps: Annotated[bool, Option("--skip-gaps", help="Warn of missing messages, and go on.")] = False,
+) -> None:
+    """Print a Kafka target's topic as JSON, without duplicates.
+
+    Both formats come out as the `json` format, in the source's order. Missing messages end it with status 1.
+    """
+    if (brokers is None) != (topic is None) or (target and topic):
+        raise typer.BadParameter("give both --brokers and --topic, or let the config and --target name them")
+    if not (find_spec("confluent_kafka") and find_spec("google") and find_spec("google.protobuf")):
+        raise ConfigError("Reading Kafka needs the `kafka` extra. Run: pip install 'thl-replicator[kafka]'")
+
+    from appliers.kafka.consumer import GapError, Reader
+
+    start_logging(verbose=False)
+    brokers, topic, client = (brokers, topic, {}) if brokers and topic else _configured(target)
+    with Reader(brokers, topic, position=_load(position), client=client) as reader:
+        while True:
+            try:
+                return _print(reader, follow, position)
+            except GapError as gap:
+                if not skip_gaps:
+                    raise ReplicatorError(f"{gap} To accept the loss and go on, add --skip-gaps.") from None
+                print(f"Warning: {gap}", file=sys.stderr)
+                reader.position = gap.resume
+
+
+def _configured(name: str | None) -> tuple[str, str, dict[str, str]]:
+    settings = config()
+    targets = {each.name: each for each in settings.targets.values() if each.type.lower() == "kafka"}
+    if not targets:
+        raise ConfigError(f"{settings.path} has no Kafka target. Name the topic with --brokers and --topic.")
+    if name not in targets and (name or len(targets) > 1):
+        raise typer.BadParameter(f"must be one of {', '.join(targets)}", param_hint="--target")
+    chosen = targets[name or next(iter(targets))].settings
+    return chosen.brokers, chosen.topic, chosen.properties()
+
+
+def _print(reader: "Reader", follow: bool, path: Path | None) -> None:
+    from appliers.stream.changes import json_lines
+
+    output, printed, saved_at = sys.stdout.buffer, reader.position, time.monotonic()
+    try:
+        for change in reader.changes(follow=follow):
+            output.write(json_lines([dict(change)]))
+            if change["last"]:
+                output.flush()
+                printed = reader.position
+                if time.monotonic() - saved_at > _SAVE_EVERY_S:
+                    _save(path, printed)
+                    saved_at = time.monotonic()
+    finally:
+        _save(path, printed)
+
+
+def _load(path: Path | None) -> "Position | None":
+    from appliers.kafka.consumer import Position
+    from appliers.settings import read_text
+
+    if not (path and path.exists()):
+        return None
+    return Position.loads(read_text(path, "position file", _LONGEST_POSITION))
+
+
+def _save(path: Path | None, position: "Position | None") -> None:
+    from thl.log.disk import explained, replacing, write_at
+
+    if path and position:
+        with explained("write", path), replacing(path) as descriptor:
+            write_at(descriptor, position.dumps().encode() + b"\n", 0)
