@@ -26,6 +26,17 @@ class Field:
         self._title, self._dialect = f"column `{target.name}` of {table}", dialect
         self._takes_diffs = dialect in (JsonDialect.MYSQL_8, JsonDialect.MYSQL)
 
+    @property
+    def is_rounded(self) -> bool:
+        """Like FLOAT(9,3), which holds its largest value as 1000000, and then takes that to be out of range."""
+        return self.column.type in (t.FLOAT, t.DOUBLE) and self.target.scale is not None
+
+    @property
+    def _comparable(self) -> bytes:
+        if self.column.type == t.SET and self.column.meta > 4:  # or it is compared as a double, and loses members
+            return b"CAST(%b AS UNSIGNED)" % self.name
+        return self.name + b"+0e0" if self.is_rounded else self.name
+
     def value(self, scope: Scope, side: str) -> Template:
         single = self.column.type == t.FLOAT
         literal: Template = [scope.call(_single, f"{side}{self.index}")] if single else self._literal(scope, side)
@@ -33,21 +44,20 @@ class Field:
 
     def key_match(self, scope: Scope, side: str) -> Template:
         """Equality as an index has it, for a column that is NOT NULL."""
-        # The server compares a SET with a number as two doubles, which cannot tell high members apart.
-        wide = self.column.type == t.SET and self.column.meta > 4
-        return [b"CAST(%b AS UNSIGNED)=" % self.name if wide else self.name + b"=", *self._literal(scope, side)]
+        return [self._comparable, b"=", *self._literal(scope, side)]
 
     def exact_match(self, scope: Scope, side: str) -> Template:
         """Tells apart what `=` does not: letter case, trailing spaces, -0 and 0, JSON's 1 and 1.0."""
         code, kind, literal = self.column.type, self.target.data_type, self._literal(scope, side)
         match, as_bytes = self.key_match(scope, side), b"CAST(%b AS BINARY)=" % self.name
         if kind == "json":
-            match += b" AND ", as_bytes, b"CAST(", *literal, b" AS BINARY)"
+            # A derived table gives the document its stored form, in which a TIME can print differently.
+            match += b" AND ", as_bytes, b"(SELECT CAST(j AS BINARY) FROM (SELECT ", *literal, b" j LIMIT 1) d)"
         elif kind in ("char", "varchar"):  # the plain comparison is there for an index
             match += b" AND ", as_bytes, *literal
         elif code == t.FLOAT or (code == t.DOUBLE and self._dialect is not JsonDialect.TEXT):  # MariaDB's has no -0
             # With `=`, the optimiser would put the constant in the column's place in ATAN2 too.
-            match = [self.name, b" BETWEEN ", *literal, b" AND ", *literal]
+            match = [self._comparable, b" BETWEEN ", *literal, b" AND ", *literal]
             match += b" AND ATAN2(%b,-1)=ATAN2(" % self.name, *literal, b",-1)"
         elif (code in _BYTES or code == t.JSON) and kind not in (*ADDRESS_TYPES, "binary", "varbinary"):
             match = [as_bytes, *literal]
@@ -80,8 +90,8 @@ class Field:
             return [scope.call(self._document if code == t.JSON else self._parsed_document, variable)]
         if self.target.data_type in ADDRESS_TYPES:
             return [scope.call(self._address, variable)]
-        # The server takes binary bytes to be in the column's own character set, so nothing is converted.
-        opening = b"'" if self.target.charset == "utf8mb4" else b"_binary'"
+        charset = self.target.charset or "binary"  # the column's own, so that nothing is converted
+        opening = b"'" if charset == "utf8mb4" else b"_%b'" % charset.encode()
         return [opening, Hole(variable + r""".replace(b"\\", b"\\\\").replace(b"'", b"''")"""), b"'"]
 
     def _address(self, value: bytes) -> bytes:

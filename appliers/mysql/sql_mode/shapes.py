@@ -118,8 +118,7 @@ class TableWriter:
         columns = self.target.columns
         computes = self.target.index_columns or any(column.generated for column in columns)
         defaults = action == INSERT and len(written) < len(columns)
-        rounds = any(column.data_type in ("float", "double") and column.scale is not None for column in columns)
-        if computes or defaults or rounds:  # FLOAT(9,3) holds its largest value as one that is out of its range
+        if computes or defaults or any(field.is_rounded for field in written):
             return "True"
         return " or ".join(f"new{field.index} == 0" for field in written if field.column.type == t.ENUM)
 
