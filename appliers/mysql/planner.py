@@ -68,7 +68,7 @@ class Planner:
         compatibility.check(table, target, self._mode, self._server.family)
         assert target is not None
         if self._sql:
-            refuse_inexact(target, guarded_triggers=self._settings.guarded_triggers)
+            refuse_inexact(self._connection, self._server, target, guarded_triggers=self._settings.guarded_triggers)
         route = self.routes[table] = Route(target, self._freedom(table, target))
         return route
 

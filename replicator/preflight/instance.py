@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from appliers.mysql.account import read_account
 from appliers.mysql.login import Login
 from appliers.mysql.server import Connection, identify, query
-from replicator.preflight.account import Account
 from replicator.preflight.findings import Finding, ok, problem
 from thl.sql import Name
 from thl.tables import Family
@@ -21,10 +21,8 @@ class Instance:
         self.server = identify(connection)
         self.is_mariadb = self.server.family is Family.MARIADB
         self.settings: dict[str, str] = dict(self.rows("SHOW GLOBAL VARIABLES"))
-        query(connection, "SET SESSION sql_mode = '', sql_quote_show_create = ON")
-        grants = [line for (line,) in self.rows("SHOW GRANTS")]
-        [(user,)] = self.rows("SELECT CURRENT_USER()")
-        self.account = Account(user, grants, partial_revokes=self.is_on("partial_revokes"))
+        query(connection, "SET SESSION sql_mode = ''")
+        self.account = read_account(connection)
 
     def rows(self, sql: str, *arguments: object) -> list[tuple[Any, ...]]:
         """Some versions send catalogue text as bytes."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
-from replicator.preflight.account import Account
+from appliers.mysql.account import Account
 from replicator.preflight.findings import Finding, Level
 from replicator.preflight.instance import Instance
 from thl.sql import Name
@@ -22,12 +22,13 @@ class Need(NamedTuple):
     tables: Sequence[Name] = ()  # those that it is needed on today, where that is known
 
 
-def of_source(source: Instance, schemas: Sequence[str | None]) -> Iterator[Need]:
+def of_source(source: Instance, state_schema: str, schemas: Sequence[str | None]) -> Iterator[Need]:
     status = "BINLOG MONITOR" if _has_split_super(source) else "REPLICATION CLIENT"
     yield Need("read the binlog", ("REPLICATION SLAVE", status))
     if source.settings.get("binlog_row_metadata") != "FULL":
         for schema in schemas:
             yield Need("learn the names of columns", ("SELECT",), schema, Level.WARNING)
+    yield Need("use `trepctl heartbeat`, if you wish", ("CREATE", "INSERT", "DELETE"), state_schema, Level.OK)
 
 
 def of_any_mode(
@@ -92,7 +93,7 @@ def schemas_of(patterns: Sequence[str]) -> list[str | None]:
 
 def unmet(account: Account, needs: Sequence[Need]) -> Iterator[Finding]:
     for need in needs:
-        if not (lacking := account.lacks(need.privileges, need.schema)):
+        if need.level is Level.OK or not (lacking := account.lacks(need.privileges, need.schema)):
             continue
         where = "" if need.schema is None else f" on {need.schema}"
         text, level = f"The account needs {', '.join(lacking)}{where} to {need.purpose}.", need.level

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Final
 
+from appliers.mysql.account import GRANT_OPTION
 from appliers.mysql.checkpoint import CheckpointTable, state_schema
 from appliers.mysql.mode import choose_mode
 from appliers.mysql.settings import MySQLSettings
 from replicator.config import Config, MySQLSource, TargetConfig
 from replicator.filters import Filter
 from replicator.preflight import needs
-from replicator.preflight.account import GRANT_OPTION
 from replicator.preflight.findings import Finding, Level, ok, problem, some, warning
 from replicator.preflight.instance import Instance, in_option_file
 from replicator.preflight.needs import Need

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Final
 
-from appliers.mysql.server import quote
+from appliers.mysql.server import Connection, query, quote
 
 GRANT_OPTION: Final = "GRANT OPTION"
 
@@ -69,6 +69,14 @@ class Account:
         if self._plain_names:
             return quote(schema)
         return quote(re.sub(r"[\\_%]", r"\\\g<0>", schema).replace("*", "%").replace("?", "_"))
+
+
+def read_account(connection: Connection) -> Account:
+    query(connection, "SET SESSION sql_quote_show_create = ON")
+    grants = [line.decode() if isinstance(line, bytes) else line for (line,) in query(connection, "SHOW GRANTS")]
+    [(user,)] = query(connection, "SELECT CURRENT_USER()")
+    revokes = query(connection, "SHOW GLOBAL VARIABLES LIKE 'partial_revokes'") == [("partial_revokes", "ON")]
+    return Account(user, grants, partial_revokes=revokes)
 
 
 def _unquoted(name: str) -> str:
