@@ -36,7 +36,7 @@ def replicate(cases, source, target, mode):
         name = f"from{len(ends)}"
         with mysql_service(name, source, target, "{}:{}".format(*start), mode) as service:
             done = service.attempt("replicator", "run", "--once", timeout=900)
-        assert "Traceback" not in done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
         if not done.returncode:
             break
         for (event_id,) in target.sql(f"SELECT eventid FROM tungsten_{name}.trep_commit_seqno WHERE seqno >= 0"):

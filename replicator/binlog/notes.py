@@ -31,6 +31,7 @@ class Notes:
         return statement
 
     def roll_back(self, index: int) -> None:
+        self.metadata.pop("xid", None)
         self.metadata["rollback"] = True
         self._undo(0, index)
 

@@ -1,11 +1,14 @@
 """Query events, and the events before one that carry the rest of its session."""
 
+import re
 import struct
+from contextlib import suppress
 from typing import Final
 
 from replicator.binlog import codes
 from replicator.binlog.compression import inflate
 from thl.events import Statement, UserVariable
+from thl.sql import UnreadableError, tokens
 from thl.tables import Family
 
 Options = dict[str, int | str]
@@ -22,7 +25,7 @@ _COMMON_MODES: Final = """
     NO_AUTO_CREATE_USER HIGH_NOT_PRECEDENCE NO_ENGINE_SUBSTITUTION PAD_CHAR_TO_FULL_LENGTH
 """
 _SQL_MODES: Final = {  # by bit
-    Family.MYSQL: f"{_COMMON_MODES} TIME_TRUNCATE_FRACTIONAL".split(),
+    Family.MYSQL: f"{_COMMON_MODES} TIME_TRUNCATE_FRACTIONAL INTERPRET_UTF8_AS_UTF8MB4".split(),
     Family.MARIADB: f"{_COMMON_MODES} EMPTY_STRING_IS_NULL SIMULTANEOUS_ASSIGNMENT TIME_ROUND_FRACTIONAL".split(),
 }
 
@@ -49,7 +52,7 @@ _INTEGERS: Final[dict[int, list[tuple[str, int]]]] = {
     10: [("", 4)],
     13: [("##microseconds", 3)],
     16: [("explicit_defaults_for_timestamp", 1)],
-    17: [("", 8)],
+    17: [("##ddl_xid", 8)],
     18: [("default_collation_for_utf8mb4", 2)],
     19: [("sql_require_primary_key", 1)],
     20: [("default_table_encryption", 1)],
@@ -61,6 +64,9 @@ _FLAGS, _SQL_MODE, _UPDATED_SCHEMAS, _ALTER_PHASE = 0, 1, 12, 130
 _TOO_MANY_SCHEMAS: Final = 254
 _ALTER_STARTS, _ALTER_COMMITS, _ALTER_ROLLS_BACK = 2, 4, 8
 NOT_APPLIED: Final = "##not_applied"  # an option: this phase of MariaDB's two-phase ALTER changes nothing
+
+_WRITTEN_BY_SERVER: Final = re.compile(rb"CREATE (?:OR REPLACE )?TABLE [^\n]+ \(\n  ")
+_UTF8: Final = {"character_set_client": 45, "collation_connection": 45}
 
 
 def query_text(raw: bytes, checksum_bytes: int) -> bytes:
@@ -92,6 +98,17 @@ def parse_statement(raw: bytes, sql: bytes, family: Family) -> Statement:
         load=load,
         size=size,
     )
+
+
+def with_true_charset(statement: Statement) -> Statement:
+    """For CREATE ... SELECT in a row log, the server writes a definition in UTF-8 and labels it as the client's."""
+    if statement.sql.isascii() or not _WRITTEN_BY_SERVER.match(statement.sql):
+        return statement
+    as_utf8 = statement._replace(options={**statement.options, **_UTF8})
+    with suppress(UnreadableError):
+        if not any(token.keyword == "SELECT" for token in tokens(as_utf8)):
+            return as_utf8
+    return statement
 
 
 def _parse_status(status: bytes, family: Family) -> Options:

@@ -100,6 +100,8 @@ class Assembler:
             try:
                 if self._checksum_bytes and crc32(raw) != CRC_OF_INTACT and raw[4] != codes.FORMAT_DESCRIPTION:
                     raise ValueError("its checksum is wrong")
+                if not self._checksum_bytes and _header(raw)[3] != len(raw):
+                    raise ValueError("its length is false")
                 handlers[raw[4]](raw)
             except (ValueError, LookupError, struct.error) as error:
                 cause = str(error) if type(error) in (ValueError, UnmappedError) else "it is malformed"
@@ -275,7 +277,7 @@ class Assembler:
             self._begin(raw)
         elif sql == b"COMMIT":
             self._commit(raw)
-        elif sql == b"ROLLBACK":
+        elif sql == b"ROLLBACK" or (self._explicit and sql.startswith(b"XA ROLLBACK ")):  # one never prepared
             self._noted().roll_back(len(self._changes))
             self._commit(raw)
         elif sql.startswith(b"XA END "):
@@ -297,6 +299,8 @@ class Assembler:
     def _statement(self, raw: bytes, statement: Statement) -> None:
         if query.NOT_APPLIED in statement.options:
             return
+        if self._explicit:
+            statement = query.with_true_charset(statement)
         statement = self._noted().complete(statement, len(self._changes))
         self._add(statement, raw, len(statement.sql) + sum(len(v.value or b"") for v in statement.variables))
         if not statement.is_savepoint:

@@ -16,6 +16,7 @@ from thl.tables import Table
 log = logging.getLogger(__name__)
 
 _MAX_CACHED_TABLES: Final = 10_000
+_DECISIONS: Final = ("commit", "rollback")
 
 
 class View:
@@ -41,11 +42,11 @@ class View:
         events: list[Event] = []
         for event in batch.events:
             try:
-                if event.metadata and event.metadata.get("xa") == "commit" and event.seqno not in self._skip:
+                if event.metadata and event.metadata.get("xa") in _DECISIONS and event.seqno not in self._skip:
                     if events:
                         yield Batch(before, events, before := before.after(events))
                         events = []
-                    for fragment in self._committed(event, before.position.prepared):
+                    for fragment in self._decided(event, before.position.prepared):
                         yield Batch(before, [fragment], before := before.after([fragment]))
                 elif shaped := self._shape(event):
                     events.append(shaped)
@@ -70,20 +71,36 @@ class View:
             log.warning("Target %s skips seqno %d (%s), as it was told to", self._name, event.seqno, event.event_id)
         return event._replace(fragno=0, changes=())
 
-    def _committed(self, commit: Event, prepared: tuple[Prepared, ...]) -> Iterator[Event]:
-        assert commit.metadata
-        seqno = next((entry.seqno for entry in prepared if entry.xid == commit.metadata["xid"]), -1)
-        if seqno < self._thl.span()[0]:
+    def _decided(self, decision: Event, prepared: tuple[Prepared, ...]) -> Iterator[Event]:
+        assert decision.metadata
+        commits = decision.metadata["xa"] == "commit"
+        seqno = next((entry.seqno for entry in prepared if entry.xid == decision.metadata["xid"]), -1)
+        ending = self._thl.last_fragment(seqno) if seqno >= self._thl.span()[0] else None
+        if commits and not ending:
             raise ReplicatorError(
                 "It commits an XA transaction that was prepared before the THL's first seqno, so its changes are "
-                f"not here. Make them on the target by hand, then run `trepctl online -skip-seqno {commit.seqno}`.",
-                seqno=commit.seqno,
+                f"not here. Make them on the target by hand, then run `trepctl online -skip-seqno {decision.seqno}`.",
+                seqno=decision.seqno,
             )
-        self._ending, self._ordinal = self._thl.last_fragment(seqno), 0
+        # What a statement did to a non-transactional table outlives a rollback.
+        if not ending or not (commits or (self._replays and ending.thread_id != -1)):
+            yield decision
+            return
+        self._ending, self._ordinal = ending, 0
+        metadata = {**decision.metadata} if commits else {**decision.metadata, "rollback": True}
+        if undone := (ending.metadata or {}).get("undone"):
+            metadata["undone"] = undone
+        opening = {"restart": True} if "restart" in metadata else None
         for part in self._thl.events(seqno, seqno):
-            metadata = {**(part.metadata or {}), **commit.metadata} if part.last_frag else None
-            fields = {"fragno": part.fragno, "last_frag": part.last_frag, "thread_id": part.thread_id}
-            yield self._sift(commit._replace(changes=part.changes, metadata=metadata, **fields))  # type: ignore[arg-type]
+            yield self._sift(
+                decision._replace(
+                    fragno=part.fragno,
+                    last_frag=part.last_frag,
+                    thread_id=part.thread_id,
+                    changes=part.changes,
+                    metadata=metadata if part.last_frag else opening,
+                )
+            )
 
     def _sift(self, event: Event) -> Event:
         if not self._replays:

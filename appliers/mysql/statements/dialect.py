@@ -6,6 +6,7 @@ import re
 import pymysql
 
 from appliers.mysql.server import Connection, Server, query
+from appliers.mysql.statements.text import mentions
 from thl.charsets import collation_name
 from thl.errors import ReplicatorError
 from thl.events import Statement
@@ -21,12 +22,17 @@ _GONE_IN_MYSQL_8 = (_COMBINATIONS - {"ANSI", "TRADITIONAL"}) | {
 }
 _MARIADB_SEMANTICS = frozenset({"ORACLE", "EMPTY_STRING_IS_NULL", "SIMULTANEOUS_ASSIGNMENT"})
 _TRUNCATE, _ROUND = "TIME_TRUNCATE_FRACTIONAL", "TIME_ROUND_FRACTIONAL"
+# For CREATE ... SELECT NOW(), 5.7 logs a definition that its own sql_mode forbids.
+_ZERO_DEFAULT = re.compile(rb"CREATE TABLE .* DEFAULT '0000-00-00", re.DOTALL)
+_WIDE_UTF8 = "INTERPRET_UTF8_AS_UTF8MB4"
 _UNICODE = re.compile(r"(utf8mb[34])_(?:\w+_)?(?:0900|uca1400)(?:_\w+?)??_(ai_ci|as_ci|ai_cs|as_cs)(?:_ks)?")
 _UNKNOWN_COLLATION = (1115, 1253, 1273)
 
 
 def target_sql_mode(statement: Statement, target: Server) -> str:
     modes = {mode for mode in sql_mode(statement) if mode and not mode.startswith("NOT_USED")}
+    if _ZERO_DEFAULT.match(statement.sql) and not mentions(statement, "SELECT"):
+        modes -= {"NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL"}
     before_8 = target.family == Family.MYSQL and target.version < (8,)
     if statement.family == Family.MARIADB and target.family == Family.MYSQL:
         _refuse(modes & _MARIADB_SEMANTICS)
@@ -36,6 +42,9 @@ def target_sql_mode(statement: Statement, target: Server) -> str:
     elif statement.family == Family.MYSQL and target.family == Family.MARIADB:
         fractions = set() if _TRUNCATE in modes else {_ROUND}
         modes = (modes - _COMBINATIONS - {_TRUNCATE, "ORACLE"}) | fractions
+    if _WIDE_UTF8 in modes and (target.family == Family.MARIADB or target.version < (9,)):
+        _refuse({_WIDE_UTF8} if mentions(statement, "UTF8", "_UTF8") or b"utf8_" in statement.sql.lower() else set())
+        modes.remove(_WIDE_UTF8)
     if before_8:
         _refuse(modes & {_TRUNCATE})
     elif target.family == Family.MYSQL:

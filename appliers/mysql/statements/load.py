@@ -1,10 +1,12 @@
 """LOAD DATA: the logged file goes to the target as a LOCAL one."""
 
 import re
+from collections.abc import Iterator
+from itertools import islice
 from tempfile import SpooledTemporaryFile, gettempdir
 from typing import IO, Any
 
-from pymysql.constants import COMMAND
+from pymysql.constants import COMMAND, ER
 from pymysql.protocol import OKPacketWrapper
 
 from appliers.mysql.server import Connection, query
@@ -16,6 +18,8 @@ from thl.sql import sql_mode
 _IN_MEMORY_BYTES = 4_000_000
 _PACKET_BYTES = 16_000
 _DUPLICATES = (b"", b"IGNORE", b"REPLACE")  # by the log's code
+_SEPARATOR = re.compile(rb" (?:IDENTIFIED|TERMINATED|ENCLOSED|ESCAPED|STARTING) BY '((?:[^'\\]|\\.)*+)'", re.DOTALL)
+_ESCAPES = {b"0": b"\0", b"b": b"\b", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _STRICT = frozenset({"STRICT_TRANS_TABLES", "STRICT_ALL_TABLES"})
 _BAD_VALUES = frozenset({1048, 1261, 1262, 1263, 1264, 1265, 1292, 1300, 1366, 1406})
 
@@ -47,8 +51,8 @@ class Files:
             self._spools.popitem()[1].close()
 
 
-def local_clause(connection: Connection, statement: Statement) -> Edit:
-    """The edit that makes the statement read from us. Refuses where that would not do the same."""
+def load_edits(connection: Connection, statement: Statement) -> list[Edit]:
+    """The edits that make the statement read from us. Refuses where that would not do the same."""
     assert statement.load
     _, start, end, duplicates = statement.load
     if not query(connection, "SELECT @@GLOBAL.local_infile")[0][0]:
@@ -61,7 +65,15 @@ def local_clause(connection: Connection, statement: Statement) -> Edit:
             f"A LOAD DATA stopped halfway on the source with error {statement.error_code}, and would go further on "
             "the target. Copy its table from the source, and skip this transaction."
         )
-    return Edit(start, end, b" LOCAL INFILE 'logged' %s INTO" % _DUPLICATES[duplicates])
+    local = Edit(start, end, b" LOCAL INFILE 'logged' %s INTO" % _DUPLICATES[duplicates])
+    return [local, *(_separators_in_hex(statement.sql, end) if "NO_BACKSLASH_ESCAPES" in sql_mode(statement) else ())]
+
+
+def _separators_in_hex(sql: bytes, start: int) -> Iterator[Edit]:
+    """The source writes them with backslash escapes, even under a sql_mode that has none."""
+    for found in islice(_SEPARATOR.finditer(sql, start), 6):
+        plain = re.sub(rb"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), found[1], flags=re.DOTALL)
+        yield Edit(found.start(1) - 1, found.end(), b"X'%s'" % plain.hex().encode())
 
 
 def send_load(connection: Connection, sql: bytes, file: IO[bytes]) -> OKPacketWrapper:
@@ -84,7 +96,8 @@ def check_load(connection: Connection, statement: Statement, result: OKPacketWra
     if _DUPLICATES[statement.load[3]] or not result.warning_count:
         return
     warnings = query(connection, "SHOW WARNINGS")
-    _, _, skipped, _ = map(int, re.findall(rb"\d+", result.message)[-4:])  # in any lc_messages
+    counts = re.findall(rb"\d+", result.message)  # they end with skipped rows and warnings, in any lc_messages
+    skipped = counts[-2:-1] not in ([], [b"0"]) or any(row[1] == ER.DUP_ENTRY for row in warnings)
     bent = sql_mode(statement) & _STRICT and any(row[0] != "Note" and row[1] in _BAD_VALUES for row in warnings)
     if skipped or bent:
         raise ReplicatorError(

@@ -8,7 +8,7 @@ import pymysql
 
 from appliers.mysql.login import explain
 from appliers.mysql.server import Connection, Server
-from appliers.mysql.statements.load import Files, check_load, local_clause, send_load
+from appliers.mysql.statements.load import Files, check_load, load_edits, send_load
 from appliers.mysql.statements.once import Once
 from appliers.mysql.statements.rewrite import edits_for, failed_in_part
 from appliers.mysql.statements.session import Session
@@ -92,6 +92,10 @@ class StatementReplayer:
             )
         if self._temporary.only_drops_lost(statement, summary):
             return
+        if summary.temporary and summary.verb == "DROP":
+            if not (held := self._temporary.drop_of_held(statement, summary)):
+                return
+            statement = held
         on_temporary = summary.temporary or self._temporary.holds(statement, summary)
         if not on_temporary and self._once.is_behind(seqno, ordinal):
             return
@@ -115,7 +119,7 @@ class StatementReplayer:
     def _send(self, statement: Statement, summary: Summary, edits: Sequence[Edit]) -> None:
         """Succeeds if the statement ends as it did on the source."""
         if statement.load:
-            edits = [*edits, local_clause(self._connection, statement)]
+            edits = [*edits, *load_edits(self._connection, statement)]
         sql = edited(statement.sql, edits)
         if len(sql) + 2 > self._session.packet_limit:
             raise ReplicatorError(

@@ -56,7 +56,7 @@ def edits_for(statement: Statement, summary: Summary, session: Session) -> list[
     edits = list(_known_collations(words, session))
     if summary.kind in ("TABLE", "DATABASE") and (collation := session.unset_utf8mb4_default(statement)):
         edits += _spell_out_collation(words, collation)
-    if failed_in_part(statement, summary) or (summary.verb == "DROP" and summary.temporary):
+    if failed_in_part(statement, summary):
         edits += _if_it_applies(words, summary)
     if (summary.verb, summary.kind) == ("CREATE", "TABLE"):
         edits += [words.replace(index, 2, b"") for index in words.find("START", "TRANSACTION")[-1:]]

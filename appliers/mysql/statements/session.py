@@ -14,7 +14,7 @@ from appliers.mysql.statements.text import mentions
 from appliers.mysql.statements.variables import literal
 from thl.charsets import charset_of
 from thl.errors import ReplicatorError
-from thl.events import Statement
+from thl.events import Statement, UserVariable
 from thl.sql import Summary
 from thl.tables import Family
 
@@ -26,16 +26,25 @@ _UNLOGGED = {
     "sql_auto_is_null": 0,
     "sql_if_exists": 0,
     "sql_safe_updates": 0,
+    "system_versioning_insert_history": 0,
     "sql_generate_invisible_primary_key": 0,  # a source that generated one spells it out
     "auto_increment_increment": 1,
     "auto_increment_offset": 1,
     "lc_time_names": 0,
+}
+# The source has run the statement, so no guard of the target's is to hold it back.
+_PERMISSIVE = {
+    "sql_big_selects": "1",
+    "max_statement_time": "0",
+    "innodb_strict_mode": "0",
+    "system_versioning_alter_history": "'KEEP'",
 }
 _FOR_DEFINITIONS = ("explicit_defaults_for_timestamp", "sql_require_primary_key", "default_table_encryption")
 _COLLATIONS = ("collation_connection", "collation_server", "collation_database")
 _USED_UP = ("insert_id", "last_insert_id", "rand_seed1", "rand_seed2")
 _RESTORED = (
     *(*_UNLOGGED, *_FOR_DEFINITIONS, "collation_connection", "collation_server", "character_set_client"),
+    *_PERMISSIVE,
     *("default_collation_for_utf8mb4", "sql_mode", "time_zone", "pseudo_thread_id", "max_allowed_packet"),
 )
 # Without these a statement either does the same or fails.
@@ -46,6 +55,7 @@ _NUMBERS = {"ON": "1", "OFF": "0", "en_US": "0"}
 _UTF8MB4_GENERAL_CI = 45
 _NO_SCHEMA = "information_schema"  # a session cannot leave its schema, but it can go where no table of a user is
 _NO_SUCH_SCHEMA = (1044, 1049)
+_SHORT_VALUE_BYTES = 10_000
 _DENIED = 1227
 _UNKNOWN_ZONE = 1298
 
@@ -62,7 +72,7 @@ class Session:
     def _own(self) -> dict[str, str]:
         """The applier's settings, as SQL values. A variable that the target lacks is left out."""
         rows = query(self.connection, "SHOW SESSION VARIABLES WHERE variable_name IN %s", _RESTORED)
-        own = {name: _NUMBERS.get(value, value if value.isdigit() else _quoted(value)) for name, value in rows}
+        own = {name: _NUMBERS.get(value, _number_or_text(value)) for name, value in rows}
         return own | {name: value for name, value in self._defaults.items() if name in own}
 
     @property
@@ -113,10 +123,7 @@ class Session:
     def as_source(self, statement: Statement, summary: Summary) -> Iterator[None]:
         """Inside, send nothing but the statement: the character set and sql_mode are the source's."""
         settings = self._settings(statement, summary)
-        variables = {
-            f"@{quote(variable.name)}": literal(variable, statement.family, self.collations)
-            for variable in statement.variables
-        }
+        variables = {f"@{quote(each.name)}": self._value(each, statement.family) for each in statement.variables}
         self._use(statement.schema)
         try:
             self._enter(settings, variables, statement, summary)
@@ -126,6 +133,17 @@ class Session:
                 self._leave(settings, variables)
             raise
         self._leave(settings, variables)
+
+    def _value(self, variable: UserVariable, family: Family) -> str:
+        """A long string is sent ahead in pieces, because in hexadecimal it may not fit a packet."""
+        if len(value := variable.value or b"") <= _SHORT_VALUE_BYTES:
+            return literal(variable, family, self.collations)
+        name, step = f"@{quote(variable.name)}", self.packet_limit // 3
+        for at in range(0, len(value), step):
+            piece = f"X'{value[at : at + step].hex()}'"
+            self.run(f"SET {name} = CONCAT({name}, {piece})" if at else f"SET {name} = {piece}")
+        collation = self.collations.by_id(variable.collation, family)
+        return f"CONVERT({name} USING {collation.partition('_')[0]}) COLLATE `{collation}`"
 
     def _use(self, schema: str) -> None:
         """CREATE and DROP DATABASE are logged in a schema that need not exist."""
@@ -142,6 +160,7 @@ class Session:
         wanted = {name: str(int(options.get(name, value))) for name, value in _UNLOGGED.items()}
         wanted |= {name: str(int(options[name])) for name in _USED_UP if name in options}
         wanted |= {name: str(int(options[name])) for name in self._definition_options(statement, summary)}
+        wanted |= {name: value for name, value in _PERMISSIVE.items() if self.can_set(name)}
         for name in _COLLATIONS:
             if options.get(name):
                 wanted[name] = _quoted(self.collations.by_id(int(options[name]), family))
@@ -211,6 +230,10 @@ class Session:
 def _set(settings: Mapping[str, str], variables: Mapping[str, str]) -> str:
     assignments = [f"{name} = {value}" for name, value in variables.items()]
     return "SET " + ", ".join(assignments + [f"SESSION {name} = {value}" for name, value in settings.items()])
+
+
+def _number_or_text(value: str) -> str:
+    return value.removesuffix(".000000") if re.fullmatch(r"\d+(\.\d+)?", value) else _quoted(value)
 
 
 def _quoted(value: str) -> str:

@@ -23,8 +23,22 @@ _REPAIR = (
     "Make the statement's change on the target by hand, and skip this transaction. "
     "With binlog_format = ROW on the source, this cannot happen."
 )
-# Stored code that makes the source flag a statement as its session's own, with no temporary table in sight.
-_STORED_CODE = (("triggers", "action_statement"), ("routines", "routine_definition"), ("views", "view_definition"))
+_DDL_ON_TEMPORARY = {("TRUNCATE", "TABLE"), ("ALTER", "TABLE"), ("CREATE", "INDEX"), ("DROP", "INDEX")}
+# Stored code that makes the source flag a statement on a table as its session's own, with no temporary table in sight.
+# Within a CALL the flag stays up, so any procedure that names the table will do.
+_FLAGGING_CODE = [
+    f"SELECT %s FROM information_schema.{view} WHERE {schema} <> 'sys' AND LOWER({text}) REGEXP '{words}' LIMIT 1"
+    for view, schema, text, words in (
+        ("routines", "routine_schema", "IFNULL(routine_definition, 'prepare')", "connection_id|temporary|prepare"),
+        ("triggers", "trigger_schema", "action_statement", "connection_id|temporary"),
+        ("events", "event_schema", "event_definition", "connection_id|temporary"),
+        ("views", "table_schema", "view_definition", "connection_id"),
+        ("columns", "table_schema", "column_default", "connection_id"),
+    )
+] + [
+    "SELECT 1 FROM information_schema.routines WHERE routine_schema <> 'sys' AND routine_type = 'PROCEDURE'"
+    " AND INSTR(CAST(LOWER(routine_definition) AS BINARY), CAST(%s AS BINARY)) LIMIT 1"
+]
 
 Held = tuple[int, Name]  # a source thread, and one of its tables
 
@@ -37,7 +51,8 @@ class TemporaryTables:
         self._recorded: set[Held] = {(thread, Name(schema, name)) for thread, schema, name in self._table.read()}
         self._lost = set(self._recorded)  # they went with the connection that made them
         self._open: set[Held] = set()
-        self._code_explains_flag = False
+        self._source_logs_statements = False
+        self._flagged_by_code: set[str] = set()  # tables whose flagged statements stored code accounts for
 
     def holds(self, statement: Statement, summary: Summary) -> bool:
         """Whether the statement is about a temporary table that its thread has here."""
@@ -50,6 +65,13 @@ class TemporaryTables:
             return False
         self._lost -= dropped
         return True
+
+    def drop_of_held(self, statement: Statement, summary: Summary) -> Statement | None:
+        """A DROP TEMPORARY, cut down to the tables that are here. Its default schema may be long gone."""
+        self._lost -= {(statement.thread_id, name) for name in summary.objects}
+        held = ", ".join(quote(*name) for name in summary.objects if (statement.thread_id, name) in self._open)
+        sql = f"DROP TEMPORARY TABLE IF EXISTS {held}".encode()
+        return statement._replace(sql=sql, schema="", options={}, error_code=0) if held else None
 
     @contextmanager
     def in_thread_of(self, statement: Statement, summary: Summary) -> Iterator[None]:
@@ -117,22 +139,20 @@ class TemporaryTables:
 
     def _check_none_unseen(self, statement: Statement, summary: Summary) -> None:
         """The source flags a statement that used a temporary table, even one made before the log began."""
-        if summary.temporary or (summary.is_ddl and summary.verb != "TRUNCATE") or not statement.thread_specific:
+        if summary.is_ddl and not (self._source_logs_statements and summary[:2] in _DDL_ON_TEMPORARY):
+            return  # a ROW log has no temporary tables
+        self._source_logs_statements |= not summary.temporary
+        if summary.temporary or not statement.thread_specific or _of(statement.thread_id, self._open):
             return
-        if _of(statement.thread_id, self._open) or mentions(statement, "CONNECTION_ID") or self._code_explains_flag:
+        table = summary.objects[0].name.lower() if summary.objects else ""
+        if table in self._flagged_by_code or mentions(statement, "CONNECTION_ID"):
             return
-        searches = (
-            f"SELECT 1 FROM information_schema.{view} WHERE LOWER({text}) REGEXP 'connection_id|temporary'"
-            + (" AND routine_schema <> 'sys'" if view == "routines" else "")
-            + (" AND table_schema <> 'sys'" if view == "views" else "")
-            for view, text in (*_STORED_CODE, ("columns", "column_default"))
-        )
-        self._code_explains_flag = any(query(self._connection, f"{search} LIMIT 1") for search in searches)
-        if not self._code_explains_flag:
+        if not any(query(self._connection, search, table) for search in _FLAGGING_CODE):
             raise ReplicatorError(
                 f"A statement used a temporary table of source thread {statement.thread_id} that the target never "
                 f"saw created, perhaps because that was before replication began. {_REPAIR}"
             )
+        self._flagged_by_code.add(table)
 
     def _check_without_thread(self, statement: Statement, summary: Summary) -> None:
         """Without pseudo_thread_id all temporary tables share one session, so their names must not meet."""

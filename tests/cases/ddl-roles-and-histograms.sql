@@ -1,0 +1,24 @@
+-- what: stalls on statements that commit by themselves but do not look like DDL
+-- on: 8.0 8.4 9.6
+-- across: 8.4>8.0 8.4>9.6 9.6>8.4
+
+CREATE TABLE t (id INT PRIMARY KEY, n INT);
+INSERT INTO t VALUES (1, 1), (2, 1);
+ANALYZE TABLE t UPDATE HISTOGRAM ON n;
+ANALYZE TABLE t DROP HISTOGRAM ON n;
+CREATE ROLE case_role;
+CREATE USER case_member IDENTIFIED BY RANDOM PASSWORD;
+GRANT case_role TO case_member;
+SET DEFAULT ROLE ALL TO case_member;
+SET PASSWORD FOR case_member = 'new' RETAIN CURRENT PASSWORD;
+DROP ROLE case_role;
+DROP USER case_member;
+CREATE SPATIAL REFERENCE SYSTEM 1000001 NAME 'case' DEFINITION 'GEOGCS["x",DATUM["y",SPHEROID["z",6378137,298.25]],PRIMEM["Greenwich",0],UNIT["degree",0.0174],AXIS["Lat",NORTH],AXIS["Lon",EAST]]';
+DROP SPATIAL REFERENCE SYSTEM 1000001;
+CREATE TABLESPACE case_space;
+ALTER TABLE t TABLESPACE case_space;
+ALTER DATABASE ddl_roles_and_histograms READ ONLY = 1;
+ALTER DATABASE ddl_roles_and_histograms READ ONLY = 0;
+FLUSH TABLES t;
+FLUSH STATUS;
+INSERT INTO t VALUES (3, 1);

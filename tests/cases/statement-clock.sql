@@ -1,0 +1,21 @@
+-- what: loses a clock that the session set, or its fraction
+-- on: 5.7 8.0 8.4 9.6 mariadb
+-- across: 5.7>8.4 8.4>8.0 8.4>9.6 9.6>8.4
+
+SET SESSION binlog_format = STATEMENT;
+
+CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, at DATETIME(6), stamp TIMESTAMP(6) NULL DEFAULT CURRENT_TIMESTAMP(6));
+SET timestamp = 1.000001;
+INSERT INTO t (at) VALUES (NOW(6));
+SET timestamp = 2147483647;
+INSERT INTO t (at) VALUES (UTC_TIMESTAMP(6));
+SET timestamp = 1700000000.999999, time_zone = '-12:59';
+INSERT INTO t (at) VALUES (NOW(6)), (FROM_UNIXTIME(86400));
+ALTER TABLE t ADD COLUMN added DATETIME(6) DEFAULT CURRENT_TIMESTAMP(6);
+SET timestamp = DEFAULT, time_zone = '+13:00';
+INSERT INTO t (at) VALUES (CURDATE());
+CREATE TABLE defaults (id INT PRIMARY KEY, stamp TIMESTAMP NULL DEFAULT '2020-01-01 00:00:00');
+INSERT INTO defaults (id) VALUES (1);
+SET SESSION sql_auto_is_null = ON;
+INSERT INTO t (at) VALUES (NULL);
+UPDATE t SET at = '2001-01-01' WHERE id IS NULL;

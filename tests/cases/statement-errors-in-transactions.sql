@@ -1,0 +1,33 @@
+-- what: undoes too much or too little of a statement that failed halfway
+-- on: 5.7 8.0 8.4 mariadb
+-- across: 5.7>8.4 8.4>8.0
+-- gtid: off
+
+SET SESSION binlog_format = STATEMENT;
+
+CREATE TABLE safe (id INT PRIMARY KEY, n TINYINT NOT NULL);
+CREATE TABLE trail (id INT) ENGINE = MyISAM;
+CREATE TABLE unsafe (id INT PRIMARY KEY, n TINYINT NOT NULL) ENGINE = MyISAM;
+DELIMITER //
+CREATE TRIGGER noted BEFORE INSERT ON safe FOR EACH ROW
+BEGIN
+  INSERT INTO trail VALUES (NEW.id);
+  IF NEW.id = 13 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30001; END IF;
+END//
+CREATE PROCEDURE stumble()
+BEGIN
+  DECLARE CONTINUE HANDLER FOR SQLEXCEPTION BEGIN END;
+  INSERT INTO safe VALUES (1, 1), (1, 2);
+  START TRANSACTION;
+  INSERT INTO safe VALUES (2, 1);
+  INSERT INTO safe VALUES (3, 1), (2, 2);
+  INSERT INTO safe VALUES (12, 1), (13, 1);
+  INSERT INTO safe VALUES (4, 1);
+  COMMIT;
+  SET SESSION sql_mode = 'STRICT_ALL_TABLES';
+  INSERT INTO unsafe VALUES (1, 1), (2, 100), (3, 300), (4, 1);
+  UPDATE unsafe SET n = n + 50 ORDER BY id;
+END//
+DELIMITER ;
+CALL stumble();
+INSERT INTO safe VALUES (5, 1);
