@@ -7,6 +7,7 @@ from appliers.mysql.account import GRANT_OPTION
 from appliers.mysql.checkpoint import CheckpointTable, state_schema
 from appliers.mysql.mode import choose_mode
 from appliers.mysql.settings import MySQLSettings
+from appliers.mysql.sql_mode.refusals import GUARD_ADVICE
 from replicator.config import Config, MySQLSource, TargetConfig
 from replicator.filters import Filter
 from replicator.preflight import needs
@@ -90,8 +91,8 @@ class TargetCheck:
             tables = [Name(*row) for row in target.rows(f"{listing} WHERE event_object_schema <> 'sys'")]
             if fired := [str(table) for table in tables if self._filter.wants(*table)]:
                 yield problem(
-                    f"sql mode would fire the triggers of {some(fired)} a second time. Drop them here, or make them "
-                    "do nothing for this account and set guarded_triggers = true."
+                    f"sql mode would fire the triggers of {some(fired)} a second time. "
+                    f"Drop them here, or {GUARD_ADVICE}."
                 )
 
     def _checkpoint(self) -> Iterator[Finding]:
