@@ -1,5 +1,6 @@
 """One server as a check sees it: its version, its settings and our account on it."""
 
+import os
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -7,11 +8,11 @@ from typing import Any
 from appliers.mysql.account import read_account
 from appliers.mysql.login import Login
 from appliers.mysql.server import Connection, identify, query
-from replicator.preflight.findings import Finding, ok, problem
+from replicator.preflight.findings import Finding, ok, warning
 from thl.sql import Name
 from thl.tables import Family
 
-_OLDEST = {Family.MYSQL: (5, 7), Family.MARIADB: (10, 0)}
+_OLDEST_TESTED = {Family.MYSQL: (5, 7), Family.MARIADB: (10, 11)}
 _OWN_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
 
 
@@ -44,6 +45,12 @@ class Instance:
         found = self.rows(f"{listing} WHERE table_type <> 'VIEW' AND table_schema NOT IN %s", _OWN_SCHEMAS)
         return [Name(*row) for row in found]
 
+    def is_also(self, other: "Instance") -> bool:
+        """Whether both connections reach one running server. Clones have the same ids, but do not share locks."""
+        name = f"replicator check {os.urandom(8).hex()}"
+        self.rows("SELECT GET_LOCK(%s, 0)", name)
+        return other.rows("SELECT IS_FREE_LOCK(%s)", name) == [(0,)]
+
     def setting(self, name: str, value: object) -> str:
         """The statement that changes a setting for good."""
         if self.is_mysql(8):
@@ -56,8 +63,8 @@ class Instance:
         [(_, cipher)] = self.rows("SHOW SESSION STATUS LIKE 'Ssl_cipher'")
         link = "without TLS" if not cipher else "over verified TLS" if self.login.tls == "verify" else "over TLS"
         yield ok(f"{product} {'.'.join(map(str, version))}, as {self.account.name}, {link}.")
-        if version < _OLDEST[family]:
-            yield problem(f"The oldest {product} that works is {'.'.join(map(str, _OLDEST[family]))}. Upgrade it.")
+        if version < (oldest := _OLDEST_TESTED[family]):
+            yield warning(f"The oldest {product} that the replicator is tested with is {oldest[0]}.{oldest[1]}.")
 
 
 def in_option_file(*lines: str) -> str:

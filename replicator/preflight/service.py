@@ -19,7 +19,10 @@ _ANSWER_WITHIN_S = 60
 class Servers(ExitStack):
     """Keeps the connections that checks open, so that a target can be compared with the source."""
 
-    source: Instance | None = None
+    def __init__(self) -> None:
+        super().__init__()
+        self.source: Instance | None = None
+        self.targets: dict[str, Instance] = {}
 
     def visit(self, login: Login) -> Instance:
         return Instance(login, self.enter_context(connect(login, read_timeout=_ANSWER_WITHIN_S)))
@@ -59,7 +62,13 @@ def examine(config: Config) -> Iterator[tuple[str, Iterator[Finding]]]:
 
 
 def _mysql_target(config: Config, target: TargetConfig, servers: Servers) -> Iterator[Finding]:
-    return servers.check(target.settings, lambda found: TargetCheck(config, target, found, servers.source).findings())
+    def checks(found: Instance) -> Iterator[Finding]:
+        for name in [name for name, other in servers.targets.items() if found.is_also(other)][:1]:
+            yield problem(f"It is the same server as target {name}, and they would share a checkpoint. Make them one.")
+        servers.targets[target.name] = found
+        yield from TargetCheck(config, target, found, servers.source).findings()
+
+    return servers.check(target.settings, checks)
 
 
 def _keys_only(*_: object) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ from typing import Final
 
 import pymysql
 
+from appliers.mysql.checkpoint import state_schema
 from replicator.config import Config, MySQLSource
 from replicator.extractor.source import Source
 from replicator.preflight import needs
@@ -18,8 +19,9 @@ _DENIED: Final = 1227
 
 
 def source_needs(config: Config, source: Instance) -> list[Need]:
+    """All that `check` asks of the source's account, and that `check --grants` prints."""
     wanted = [pattern for target in config.targets.values() for pattern in target.do or ["*"]]
-    return list(needs.of_source(source, needs.schemas_of(wanted)))
+    return list(needs.of_source(source, state_schema(config.service), needs.schemas_of(wanted)))
 
 
 def check_source(config: Config, source: Instance, reached: Position | None) -> Iterator[Finding]:
