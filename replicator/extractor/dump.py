@@ -14,6 +14,7 @@ from appliers.mysql.login import Login, connect
 from appliers.mysql.server import query
 from replicator.binlog import codes
 from replicator.binlog.gtids import pack_set
+from replicator.extractor.skimmer import Skimmer
 from thl.errors import ReplicatorError, RetryableError
 from thl.gtid import GtidSet
 from thl.position import Position
@@ -73,7 +74,7 @@ class Dump:
     def has_more(self) -> bool:
         return self._ending is None and bool(select.select([self._socket], [], [], 0)[0])
 
-    def read(self) -> list[bytes]:
+    def read(self, skimmer: Skimmer | None = None) -> list[bytes]:
         """The events that have arrived, each from header to checksum. Waits a moment at most, and may give none."""
         if self._ending is not None:
             raise self._explain(self._ending)
@@ -88,12 +89,14 @@ class Dump:
         self._heard = time.monotonic()
         self._received.append(data)
         self._missing -= len(data)
-        return [] if self._missing > 0 else self._events(b"".join(self._received))
+        return [] if self._missing > 0 else self._events(b"".join(self._received), skimmer)
 
-    def _events(self, data: bytes) -> list[bytes]:
+    def _events(self, data: bytes, skimmer: Skimmer | None) -> list[bytes]:
         events: list[bytes] = []
         at, size, end = 0, len(data), 0
         while at + 4 <= size:
+            if skimmer and not self._packets and (at := skimmer.skip(data, at)) + 4 > size:
+                break
             length = _packet_header(data, at)[0] & _FULL_PACKET
             if (end := at + 4 + length) > size:
                 break

@@ -2,15 +2,19 @@
 
 import random
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Final, Self
+
+import pymysql
 
 from appliers.mysql.login import Login, connect
 from appliers.mysql.server import identify, query
 from replicator.binlog import codes
 from replicator.binlog.format import parse_format
 from replicator.binlog.gtids import parse_mysql_gtid, unpack_set
-from replicator.binlog.query import NOT_APPLIED, parse_statement, query_text
+from replicator.binlog.query import NOT_APPLIED, parse_statement, query_text, with_true_charset
 from replicator.extractor.dump import Dump
+from replicator.extractor.skimmer import Skimmer
 from thl.errors import ReplicatorError
 from thl.events import Statement
 from thl.gtid import GtidSet
@@ -19,6 +23,11 @@ from thl.tables import Family
 
 _QUERY_TIMEOUT_S: Final = 120
 _MYSQL_GTIDS: Final = (codes.GTID, codes.TAGGED_GTID)
+_GTIDS: Final = (*_MYSQL_GTIDS, codes.ANONYMOUS_GTID, codes.MARIADB_GTID)
+_BETWEEN_TRANSACTIONS: Final = {  # as SHOW BINLOG EVENTS names them
+    *("gtid", "anonymous_gtid", "gtid_tagged_log_event", "previous_gtids", "gtid_list"),
+    *("binlog_checkpoint", "start_encryption", "incident", "rotate", "stop"),
+}
 _FRAMING: Final = frozenset([codes.ROTATE, codes.FORMAT_DESCRIPTION])
 _QUERIES: Final = frozenset([codes.QUERY, codes.QUERY_COMPRESSED])
 START_OVER: Final = 'copy the data again with start = "snapshot" and an empty THL directory'
@@ -91,34 +100,49 @@ class Source:
                 f"{file}:{offset} is not in the binlog of {self.login.address}, which runs from {first}:4 to "
                 f"{last}:{files[last]}. It was purged or is mistyped: start within that range, or {START_OVER}."
             )
+        if codes.FIRST_OFFSET < offset < files[file]:
+            offset = self._transaction_start(Position(file, offset))
         position = Position(file, offset, server=self.server.identity)
         if self._is_mariadb:
-            gtids = query(self.connection, "SELECT BINLOG_GTID_POS(%s, %s)", file, offset)[0][0]
-            if gtids is None:
-                raise self._not_a_boundary(position)
-            return position._replace(gtids=str(GtidSet(gtids)))
+            return position._replace(gtids=str(GtidSet(self._value("BINLOG_GTID_POS(%s, %s)", file, offset))))
         return position._replace(gtids=str(self._gtids_before(position)) if self.has_gtids else "")
 
-    def _gtids_before(self, position: Position) -> GtidSet:
-        gtids = None
+    def _events_before(self, position: Position) -> Iterator[tuple[bytes, int, int]]:
+        """The file's events with their start and end, as far as `position` and at least past its header."""
         with self.dump(position._replace(offset=codes.FIRST_OFFSET)) as dump:
             while True:
                 self._pulse()
                 for raw in dump.read():
                     _, kind, _, size, end, _ = codes.HEADER.unpack_from(raw)
-                    if kind == codes.PREVIOUS_GTIDS:
-                        gtids = unpack_set(raw[codes.HEADER_BYTES :])
-                    elif gtids is None:
-                        continue
-                    elif end - size < position.offset < end:
-                        raise self._not_a_boundary(position)
-                    elif kind in _MYSQL_GTIDS:
-                        gtids.add(parse_mysql_gtid(raw)[0])
-                    if end >= position.offset:
-                        return gtids
+                    yield raw, end - size, end
+                    if end >= position.offset and kind not in _FRAMING:
+                        return
 
-    def _not_a_boundary(self, position: Position) -> ReplicatorError:
-        return ReplicatorError(f"No event starts at {position}. Pick a transaction's start from SHOW BINLOG EVENTS.")
+    def _gtids_before(self, position: Position) -> GtidSet:
+        gtids = GtidSet()
+        for raw, _, _ in self._events_before(position):
+            if raw[4] == codes.PREVIOUS_GTIDS:
+                gtids = unpack_set(raw[codes.HEADER_BYTES :])
+            elif raw[4] in _MYSQL_GTIDS:
+                gtids.add(parse_mysql_gtid(raw)[0])
+        return gtids
+
+    def _transaction_start(self, position: Position) -> int:
+        """A BEGIN's offset stands for its transaction, which starts one event earlier. Others inside are refused."""
+        with suppress(pymysql.DatabaseError):  # no event starts there
+            found = query(self.connection, "SHOW BINLOG EVENTS IN %s FROM %s LIMIT 1", position.file, position.offset)
+            if not found or found[0][2].lower() in _BETWEEN_TRANSACTIONS:
+                return position.offset
+        start = begin = codes.FIRST_OFFSET
+        for raw, event_start, event_end in self._events_before(position):
+            if raw[4] in _GTIDS:
+                start, begin = event_start, event_end
+        if begin != position.offset:
+            raise ReplicatorError(
+                f"No transaction starts at {position}. The one before that offset starts at {position.file}:{start}; "
+                "SHOW BINLOG EVENTS lists the others."
+            )
+        return start
 
     def resume_from(self, position: Position) -> Position:
         """The same place in history, as this server knows it. Refuses a server that cannot continue it exactly."""
@@ -176,23 +200,26 @@ class Source:
             )
 
     def statements_between(self, start: Position, end: Position) -> Iterator[Statement]:
-        """The statements in that part of the binlog, and maybe a few past it. Rows are not looked at."""
+        """The statements in that part of the binlog, bar a few too short to be DDL. Rows are not looked at."""
         if not start.by_gtid and start.order >= end.order:
             return
         file, checksum_bytes, wanted = "", 0, _FRAMING | _QUERIES
+        skimmer = Skimmer()
         with self.dump(start) as dump:
             while True:
                 self._pulse()
-                events = dump.read()
+                skimmer.learn(events := dump.read(skimmer))
                 for raw in [raw for raw in events if raw[4] in wanted]:
                     if raw[4] == codes.ROTATE:
                         file = raw[codes.HEADER_BYTES + 8 : len(raw) - checksum_bytes].decode()
                     elif raw[4] == codes.FORMAT_DESCRIPTION:
                         checksum_bytes = parse_format(raw).checksum_bytes
+                    elif Position(file, codes.HEADER.unpack_from(raw)[4]).order > end.order:
+                        return
                     elif (sql := query_text(raw, checksum_bytes)) not in (b"BEGIN", b"COMMIT"):
                         statement = parse_statement(raw, sql, self.server.family)
                         if NOT_APPLIED not in statement.options:
-                            yield statement
+                            yield with_true_charset(statement)
                 reached = codes.HEADER.unpack_from(events[-1])[4] if events and events[-1][4] != codes.ROTATE else 0
                 if Position(file, reached).order >= end.order:
                     return

@@ -1,0 +1,74 @@
+"""Links that fail in mid-packet, and a disk that fills."""
+
+import os
+import resource
+import subprocess
+
+import pytest
+
+from tests.replicator.service.ledger import await_log, checkpoint, running
+from tests.support.proxy import Proxy
+from tests.support.waiting import wait_until
+
+
+def through(service, to_source, to_target, tls):
+    service.sections["source"].update(port=to_source.port, tls=tls)
+    service.sections["targets.replica"].update(port=to_target.port, tls=tls)
+    service.save()
+
+
+@pytest.mark.parametrize(
+    ("tls", "stall_share", "failures"),
+    [
+        ("off", 0, 6),
+        pytest.param("required", 0, 60, marks=pytest.mark.full),
+        pytest.param("off", 0.3, 20, marks=pytest.mark.full),
+    ],
+)
+def test_links_fail_at_random_bytes(service, ledger, source, target, tls, stall_share, failures):
+    proxies = [Proxy(server.port, fail_within=60_000, stall_share=stall_share, seed=7) for server in (source, target)]
+    with proxies[0], proxies[1]:
+        service.catch_up()
+        through(service, *proxies, tls)
+        with running(service):
+            with ledger.busy(note_bytes=400):
+                wait_until(lambda: sum(proxy.cuts + proxy.stalls for proxy in proxies) >= 2 * failures, 900)
+            assert all(proxy.cuts and bool(proxy.stalls) == bool(stall_share) for proxy in proxies)
+            for proxy in proxies:
+                proxy.fail_within = None
+            wait_until(lambda: ledger.entries(target) >= ledger.entries(source), 300)
+    ledger.await_equal(target)
+    assert checkpoint(target, service) == (ledger.entries(target) + 3,)
+
+
+def test_a_file_size_limit_pauses_extraction(service, ledger, target):
+    """A write is cut short and then refused, as on a full disk, and no mount is needed."""
+    with running(service) as process, ledger.busy(note_bytes=2000):
+        ledger.await_progress(target)
+        size = (service.thl_dir / "thl.data.0000000001").stat().st_size
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (size + 50_000, resource.RLIM_INFINITY))
+        await_log(service, "Trying again")
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        ledger.await_progress(target)
+    service.catch_up()
+    ledger.await_equal(target)
+
+
+@pytest.mark.full
+def test_a_full_disk_pauses_extraction_until_it_is_freed(service, ledger, target):
+    service.thl_dir.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", service.thl_dir]).returncode:
+        pytest.skip("mounting a small file system needs root")
+    try:
+        with running(service):
+            with ledger.busy(note_bytes=2000):
+                ledger.await_progress(target)
+                filler, disk = service.thl_dir / "filler", os.statvfs(service.thl_dir)
+                filler.write_bytes(bytes(disk.f_bavail * disk.f_frsize - 200_000))
+                await_log(service, "No space left on device")
+                filler.unlink()
+                ledger.await_progress(target)
+            ledger.await_equal(target)
+        service.output("thl", "verify")
+    finally:
+        subprocess.run(["umount", "--lazy", service.thl_dir], check=True)
