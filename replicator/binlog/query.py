@@ -57,7 +57,7 @@ _INTEGERS: Final[dict[int, list[tuple[str, int]]]] = {
     19: [("sql_require_primary_key", 1)],
     20: [("default_table_encryption", 1)],
     128: [("##microseconds", 3)],
-    129: [("", 8)],
+    129: [("##ddl_xid", 8)],
 }
 _STRINGS: Final = {5: ["time_zone"], 6: [""], 11: ["##invoker_user", "##invoker_host"]}
 _FLAGS, _SQL_MODE, _UPDATED_SCHEMAS, _ALTER_PHASE = 0, 1, 12, 130

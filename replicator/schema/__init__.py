@@ -1,7 +1,12 @@
 """Column names and types as of each event, for sources whose binlog does not carry them.
 
-catalogue and survey read today's definitions and take them back to where extraction stands. ddl/ and replay follow
-statements from there, matching checks each definition against the binlog, and store keeps it all by seqno.
+history                     the entry point; start here
+definition, schemas         what is known of a table, and of a server
+versions, journal           all of that by seqno, in memory and on disk
+ddl/, replay                what a statement does to it
+catalogue, survey, lessons  today's tables, taken back to where extraction stands
+matching                    the check of a definition against the binlog, before it names a row
+supplied, report            what a DBA gives, and is shown
 """
 
 from replicator.schema.history import SchemaHistory

@@ -11,12 +11,11 @@ from typing import Any, Final
 
 import pymysql
 
-from replicator.schema.ddl.labels import with_labels
 from replicator.schema.ddl.operations import read_table_body
 from replicator.schema.ddl.reshape import altered
-from replicator.schema.definition import Database, Definition, Field, Unknown
+from replicator.schema.definition import Database, Definition, Unknown
 from replicator.schema.schemas import Known, Schemas
-from thl.charsets import max_bytes
+from thl.errors import ReplicatorError
 from thl.events import Statement
 from thl.sql import Name, Reader, UnreadableError
 from thl.tables import Family
@@ -47,6 +46,9 @@ class Catalogue:
     def read_settings(self, schemas: Schemas) -> None:
         schemas.set_setting("lower_case", self._variables["lower_case_table_names"] != "0")
         schemas.set_setting("listed", self._variables.get("partial_revokes") != "ON" and self._sees_all_of(_NOBODY))
+
+    def binlogs(self) -> dict[str, int]:
+        return {name: size for name, size, *_ in self._rows("SHOW BINARY LOGS")}
 
     def read_all(self, schemas: Schemas) -> None:
         for (schema,) in self._rows("SHOW DATABASES"):
@@ -84,12 +86,11 @@ class Catalogue:
 
     def _parse_body(self, body: bytes) -> Known:
         try:
-            change = read_table_body(Reader(Statement(body, "", self._family, 0, {})))
+            change = read_table_body(Reader(Statement(body, "", self._family, 0, {})), by_server=True)
             assert not isinstance(change, Name)
-            definition = altered(Definition(()), change, self._family, None)
-        except UnreadableError as error:
+            return altered(Definition(()), change, self._family, None)
+        except (UnreadableError, ReplicatorError) as error:
             return Unknown(f"its definition in the catalogue cannot be followed: {error}")
-        return definition._replace(fields=tuple(map(_without_lost_labels, definition.fields)))
 
     def _sees_all_of(self, quoted_schema: str) -> bool:
         """The server admits that a table is missing only to an account that could have seen it."""
@@ -109,12 +110,6 @@ class Catalogue:
                 return cursor.fetchall()
         finally:
             connection.use_unicode = decoding
-
-
-def _without_lost_labels(field: Field) -> Field:
-    """The catalogue is in three-byte UTF-8, and shows any other character as a question mark."""
-    lossy = field.charset == "binary" or (field.charset and max_bytes(field.charset) == 4)
-    return with_labels(field, None) if lossy and any("?" in label for label in field.labels or ()) else field
 
 
 def _refusal(error: pymysql.MySQLError) -> int:

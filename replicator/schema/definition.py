@@ -33,6 +33,10 @@ class Field(NamedTuple):
         """Whether its values can be decoded."""
         return not (self.textual and self.charset is None) and not (self.labelled and self.labels is None)
 
+    def agrees_with(self, other: "Field") -> bool:
+        pairs = zip(self._replace(sql_type=""), other._replace(sql_type=""), strict=True)
+        return all(ours is None or theirs is None or ours == theirs for ours, theirs in pairs)
+
 
 class Index(NamedTuple):
     name: str
@@ -59,12 +63,24 @@ class Definition(NamedTuple):
     def complete(self) -> bool:
         return all(field.complete for field in self.fields)
 
+    @property
+    def detail(self) -> tuple[bool, ...]:
+        """What is known of it, most important first."""
+        keyed = self.indexes_known or any(index.name == PRIMARY for index in self.indexes)
+        return self.complete, keyed, self.indexes_known, self.charset is not None
+
+    def improves_on(self, other: "Definition") -> bool:
+        """Whether it has the same columns, as far as both know them, and knows more."""
+        same = len(self.fields) == len(other.fields) and all(map(Field.agrees_with, self.fields, other.fields))
+        return same and self.detail > other.detail
+
 
 class Unknown(NamedTuple):
     """A table that may exist, and why its columns are not known."""
 
     reason: str
-    sql: str = ""
+    sql: str = ""  # the statement that could not be followed, if that is why
+    seqno: int = -1  # and its place
 
 
 class Database(NamedTuple):

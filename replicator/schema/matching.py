@@ -1,6 +1,7 @@
 """Shows that a definition is the one that a table map was made from, and names the map's columns."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Final
 
 from replicator.schema.definition import PRIMARY, Definition, Field, Index
@@ -31,7 +32,7 @@ def mismatch(definition: Definition, table: Table) -> str:
     for number, (field, column) in enumerate(zip(fields, table.columns, strict=False), 1):
         if aspect := _difference(field, column):
             return f"column {number} ({field.name}) differs from the binlog in its {aspect}"
-    if any(column.name and not is_hidden(column, table.family) for column in extra):
+    if any(column.name and not _is_hidden(column, table.family) for column in extra):
         return "the binlog has a column that the definition lacks"
     return ""
 
@@ -67,7 +68,7 @@ def _most_hidden(definition: Definition, family: Family) -> int:
     return sum(index.unique and index.name != PRIMARY and (index.hashed or long(index)) for index in definition.indexes)
 
 
-def is_hidden(column: Column, family: Family) -> bool:
+def _is_hidden(column: Column, family: Family) -> bool:
     if family == Family.MYSQL:
         return column.name.startswith("!hidden!")
     return column.name.startswith("DB_ROW_HASH_") and column.type == t.LONGLONG
@@ -117,9 +118,16 @@ def _key(
     return ()
 
 
+@lru_cache(4096)
+def decodable(table: Table) -> bool:
+    """Whether it has its names, and all else that its values need."""
+    definition = observed(table)
+    return definition is not None and definition.complete
+
+
 def observed(table: Table) -> Definition | None:
     """The definition that a table's own description amounts to, if it has names."""
-    columns = [column for column in table.columns if not (column.hidden or is_hidden(column, table.family))]
+    columns = [column for column in table.columns if not (column.hidden or _is_hidden(column, table.family))]
     if not all(column.name for column in columns):
         return None
     fields = tuple(

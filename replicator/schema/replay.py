@@ -16,11 +16,16 @@ _KEPT_BYTES: Final = 2000  # of a statement that could not be followed
 _TEMPORARY: Final = "temporary/"  # and the session's thread id
 _NOT_KNOWN: Final = "the table was not known before it"
 _MAYBE_TEMPORARY: Final = "it may concern a temporary table"
-_CHANGED_SINCE: Final = Unknown("it changed between the start of the history and the reading of the catalogue")
+CHANGED_SINCE: Final = Unknown("it was altered or dropped before the catalogue was read")
 
 
 def follow(schemas: Schemas, statement: Statement, summary: Summary) -> None:
-    _Forwards(schemas, statement).run(summary)
+    """Never raises. What it cannot work out, it marks as unknown."""
+    try:
+        _Forwards(schemas, statement).run(summary)
+    except Exception as error:  # a fault of ours must not stop extraction
+        for name in summary.objects or (op.EVERY_TABLE,):
+            _lose(schemas, name, f"following it failed with {type(error).__name__}", statement)
 
 
 class _Forwards:
@@ -119,12 +124,12 @@ class _Forwards:
         return (self.schemas.database(name.schema) or Database()).charset
 
     def _lose(self, name: Name, reason: str) -> None:
-        lose(self.schemas, name, reason, self.statement)
+        _lose(self.schemas, name, reason, self.statement)
 
 
-def lose(schemas: Schemas, name: Name, reason: str, statement: Statement) -> None:
+def _lose(schemas: Schemas, name: Name, reason: str, statement: Statement) -> None:
     text = statement_text(statement._replace(sql=statement.sql[:_KEPT_BYTES])).encode(errors="replace").decode()
-    _forget(schemas, name, Unknown(reason, text))
+    _forget(schemas, name, Unknown(reason, text, schemas.seqno))
 
 
 def _forget(schemas: Schemas, name: Name, unknown: Unknown) -> None:
@@ -132,6 +137,7 @@ def _forget(schemas: Schemas, name: Name, unknown: Unknown) -> None:
         schemas.set_table(name, unknown)
         return
     schemas.set_setting("listed", False)
+    schemas.set_setting("floor", schemas.seqno)
     for schema in schemas.schemas():
         schemas.set_database(schema, Database())
     for table in schemas.all_tables():
@@ -152,17 +158,17 @@ def undo(schemas: Schemas, statement: Statement, summary: Summary) -> None:
         match operation:
             case op.Create(name, _, maybe, replaces):
                 if not maybe:  # if it did create the table, knowing it early does no harm
-                    schemas.set_table(name, _CHANGED_SINCE if replaces else None)
+                    schemas.set_table(name, CHANGED_SINCE if replaces else None)
             case op.Alter(name, change):
                 new = schemas.table(name)
                 old = unaltered(new, change) if isinstance(new, Definition) and not statement.thread_specific else None
-                schemas.set_table(name, old or _CHANGED_SINCE)
+                schemas.set_table(name, old or CHANGED_SINCE)
             case op.Rename(name, new_name, maybe):
                 unsure, moved = maybe or statement.thread_specific, schemas.table(new_name)
-                schemas.set_table(new_name, _CHANGED_SINCE if unsure else None)
-                schemas.set_table(name, _CHANGED_SINCE if unsure or moved is None else moved)
+                schemas.set_table(new_name, CHANGED_SINCE if unsure else None)
+                schemas.set_table(name, CHANGED_SINCE if unsure or moved is None else moved)
             case op.Drop(name) | op.Lose(name, _):
-                _forget(schemas, name, _CHANGED_SINCE)
+                _forget(schemas, name, CHANGED_SINCE)
             case op.CreateDatabase(schema, _, maybe):
                 if not maybe:
                     _empty(schemas, schema, None)

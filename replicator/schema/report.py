@@ -1,11 +1,12 @@
 """The history as JSON, for the HTTP API and the command line."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 from replicator.schema.definition import PRIMARY, Definition, Unknown
 from replicator.schema.matching import logged_fields
-from replicator.schema.schemas import Schemas
+from replicator.schema.schemas import Known, Schemas, known
+from replicator.schema.supplied import Supply
 from thl.sql import Name
 
 
@@ -34,15 +35,49 @@ def _keys(table: Definition) -> dict[str, str]:
     return keys | {column: "PRI" for index in table.indexes if index.name == PRIMARY for column in index.columns}
 
 
-def failures(schemas: Schemas, mismatches: Mapping[Name, str]) -> list[dict[str, Any]]:
-    """Oldest first. `seqno` is None where no statement is to blame, and `resolved` once the table is known or gone."""
+def gap(value: Known) -> str:
+    """Why this is not enough to name a table's rows."""
+    if isinstance(value, Definition):
+        columns = ", ".join(field.name for field in value.fields if not field.complete)
+        return f"the character set or the labels of {columns} are not known"
+    return value.reason if value else "no DDL created the table, and the source's account does not see it"
 
-    def failure(name: Name, seqno: int | None, unknown: Unknown, resolved: bool) -> dict[str, Any]:
-        place = {"db": name.schema, "table": name.name, "seqno": seqno}
-        return {**place, "statement": unknown.sql, "reason": unknown.reason, "resolved": resolved}
 
-    found = [
-        failure(name, seqno if unknown.sql else None, unknown, not isinstance(schemas.table(name), Unknown))
-        for name, seqno, unknown in schemas.losses()
+def timeline(schemas: Schemas, supplies: Sequence[Supply], name: Name) -> list[dict[str, Any]]:
+    """What a table was from each seqno on. One that was dropped has neither `definition` nor `reason`."""
+    versions = [(version, "ddl" if version.by_ddl else "catalogue") for version in schemas.table_versions(name)]
+    for supply in supplies:
+        if supply.log_id == schemas.setting("log_id"):
+            versions += [(version, "supplied") for version in supply.schemas.table_versions(name)]
+    entries = []
+    for (seqno, origin), version in sorted({(version.seqno, origin): version for version, origin in versions}.items()):
+        value = known(version.packed)
+        entries.append(
+            {
+                "seqno": seqno + (origin == "catalogue"),  # it was read after that transaction
+                "origin": origin,
+                "definition": definition(name, value) if isinstance(value, Definition) else None,
+                "reason": value.reason if isinstance(value, Unknown) else "",
+            }
+        )
+    return sorted(entries, key=lambda entry: (entry["seqno"], entry["origin"]))
+
+
+def failures(schemas: Schemas) -> list[dict[str, Any]]:
+    """The DDL that was not followed, oldest first. It is `resolved` once its table is known again, or gone."""
+    found: dict[Unknown, dict[str, Any]] = {}
+    for name, version in schemas.each_table_version():
+        if isinstance(value := known(version.packed), Unknown) and value.sql:
+            place = {"db": name.schema, "table": name.name, "seqno": value.seqno}
+            entry = found.setdefault(value, {**place, "statement": value.sql, "reason": value.reason, "resolved": True})
+            entry["resolved"] &= not isinstance(schemas.table(name), Unknown)
+    return list(found.values())
+
+
+def unnamed(schemas: Schemas) -> list[dict[str, Any]]:
+    """Each time that a table's rows began to go into the THL without names, at `seqno` or later. Oldest first."""
+    return [
+        {"db": name.schema, "table": name.name, "seqno": max(version.seqno, 0), "reason": version.value}
+        for name, version in schemas.each_unnamed()
+        if version.value
     ]
-    return found + [failure(name, None, Unknown(difference), False) for name, difference in mismatches.items()]

@@ -6,28 +6,39 @@ from typing import Any, Final
 import msgpack
 
 from replicator.schema.definition import Database, Definition, Unknown
-from replicator.schema.store import Version, Versions
+from replicator.schema.versions import NOTHING, Version, Versions, count_until
 from thl.sql import Name
 
 Known = Definition | Unknown | None  # None: no such table, as far as the history has seen
 
 _TABLES: Final = "tables/"  # and the database's name
+_UNNAMED: Final = "unnamed/"
 _DATABASES: Final = "databases"
 _SETTINGS: Final = "settings"
 
 
 class Schemas:
-    """Every change is stamped with `seqno` and `by_ddl`, which the caller keeps current."""
+    """Every change is stamped with `seqno` and `by_ddl`, which the caller keeps current.
+
+    The settings are:
+      log_id      the THL that the seqnos belong to
+      floor       every statement after this seqno is accounted for
+      lower_case  the server ignores the case of table names; None until its catalogue has been read
+      listed      every database is known
+      lesson      the number of the next lesson
+      supplied    how many of the DBA's files have been taken in
+    """
 
     def __init__(self, versions: Versions | None = None) -> None:
         self.versions = versions or Versions()
-        self.seqno = self.versions.entries[-1][2].seqno if self.versions.entries else -1
+        self.seqno = self.versions.all[-1].seqno if self.versions.all else -1
         self.by_ddl = False
 
     def put(self, group: str, name: str, value: Any) -> None:
         packed, before = msgpack.packb(value), self.versions.of(group, name)
-        if not before or before[-1].packed != packed or (self.by_ddl and group.startswith(_TABLES)):
-            self.versions.add(group, name, Version(self.seqno, self.by_ddl, packed))
+        # DDL on a table is kept even if it tells nothing new: what is learned later holds back to it and no further.
+        if packed != (before[-1].packed if before else NOTHING) or (self.by_ddl and group.startswith(_TABLES)):
+            self.versions.add(Version(self.seqno, group, name, self.by_ddl, packed))
 
     def setting(self, name: str) -> Any:
         return self.versions.get(_SETTINGS, name)
@@ -39,9 +50,11 @@ class Schemas:
         """The name as the server compares it."""
         return Name(name.schema.lower(), name.name.lower()) if self.setting("lower_case") else name
 
+    # Tables
+
     def table(self, name: Name) -> Known:
         versions = self.table_versions(name)
-        return known(versions[-1]) if versions else None
+        return known(versions[-1].packed) if versions else None
 
     def table_versions(self, name: Name) -> list[Version]:
         schema, table = self.fold(name)
@@ -54,9 +67,18 @@ class Schemas:
     def absent(self, name: Name) -> bool:
         """Whether it is certain that there is no such table."""
         if versions := self.table_versions(name):
-            return versions[-1].value is None
+            return versions[-1].packed == NOTHING
         database = self.database(name.schema)
         return database is not None and database.listed
+
+    def last_ddl(self, name: Name, seqno: int) -> int:
+        """The latest seqno up to this one at which a table changed, or may have."""
+        versions, floor = self.table_versions(name), self.setting("floor")
+        changes = (versions[n].seqno for n in reversed(range(count_until(versions, seqno))) if versions[n].by_ddl)
+        return seqno if floor is None else max(next(changes, floor), floor)
+
+    def each_table_version(self) -> Iterator[tuple[Name, Version]]:
+        return self._each(_TABLES)
 
     def tables(self, schema: str) -> list[Name]:
         schema = self.fold(Name(schema, "")).schema
@@ -65,9 +87,11 @@ class Schemas:
     def all_tables(self) -> list[Name]:
         return [name for schema in self.schemas() for name in self.tables(schema)]
 
+    # Databases
+
     def schemas(self) -> list[str]:
         """Those that are known themselves, or through a table."""
-        groups = (group for group in self.versions.groups() if group.startswith(_TABLES) and self.versions.names(group))
+        groups = (group for group in self.versions.groups() if group.startswith(_TABLES))
         return sorted({*self.versions.names(_DATABASES), *(group.removeprefix(_TABLES) for group in groups)})
 
     def database(self, schema: str) -> Database | None:
@@ -77,18 +101,25 @@ class Schemas:
     def set_database(self, schema: str, value: Database | None) -> None:
         self.put(_DATABASES, self.fold(Name(schema, "")).schema, value)
 
-    def losses(self) -> Iterator[tuple[Name, int, Unknown]]:
-        """Each time that a table became unknown, and at which seqno."""
-        for group, table, version in self.versions.entries:
-            if group.startswith(_TABLES) and is_unknown(version) and isinstance(value := known(version), Unknown):
-                yield Name(group.removeprefix(_TABLES), table), version.seqno, value
+    # Why the latest rows of a table were extracted without names, if they were
+
+    def unnamed(self, name: Name) -> str | None:
+        schema, table = self.fold(name)
+        reason: str | None = self.versions.get(_UNNAMED + schema, table)
+        return reason
+
+    def set_unnamed(self, name: Name, reason: str | None) -> None:
+        schema, table = self.fold(name)
+        self.put(_UNNAMED + schema, table, reason)
+
+    def each_unnamed(self) -> Iterator[tuple[Name, Version]]:
+        return self._each(_UNNAMED)
+
+    def _each(self, prefix: str) -> Iterator[tuple[Name, Version]]:
+        versions = (version for version in self.versions.all if version.group.startswith(prefix))
+        return ((Name(version.group.removeprefix(prefix), version.name), version) for version in versions)
 
 
-def is_unknown(version: Version) -> bool:
-    """Without unpacking it: an Unknown is the only array of two."""
-    return version.packed[0] == 0x92
-
-
-def known(version: Version) -> Known:
-    stored = version.value
-    return None if stored is None else Unknown(*stored) if is_unknown(version) else Definition.load(stored)
+def known(packed: bytes) -> Known:
+    stored = msgpack.unpackb(packed, use_list=False)
+    return None if stored is None else Unknown(*stored) if isinstance(stored[0], str) else Definition.load(stored)

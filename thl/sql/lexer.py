@@ -26,11 +26,7 @@ class Token(NamedTuple):
     text: str  # without its quotes and escapes
     start: int  # statement.sql[start:end] is the token as written
     end: int
-
-    @property
-    def keyword(self) -> str:
-        """A word in capitals, a symbol as it is, and "" for anything else."""
-        return self.text.upper() if self.kind in (Kind.WORD, Kind.SYMBOL) and self.text.isascii() else ""
+    keyword: str = ""  # a word in capitals, or a symbol as it is
 
 
 # In these character sets a character's second byte can look like a backslash or a backtick.
@@ -81,7 +77,9 @@ def tokens(statement: Statement) -> Iterator[Token]:
             data = match.group()
             if group in ("string", "quoted"):
                 data = _unquote(data, pair, backslashes and group == "string")
-            yield Token(_KINDS[group], _text(data, charset), start, offset)
+            text = data.decode() if data.isascii() and charset != "swe7" else _text(data, charset)
+            keyword = text.upper() if group in ("word", "symbol") and text.isascii() else ""
+            yield Token(_KINDS[group], text, start, offset, keyword)
 
 
 def _client_charset(statement: Statement) -> str:

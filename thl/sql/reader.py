@@ -44,6 +44,8 @@ class Reader:
 
     def at(self, *keywords: str) -> bool:
         """Whether these keywords come next, in this order."""
+        if self.peek().keyword != keywords[0]:  # as it mostly is not
+            return False
         return all(self.peek(distance).keyword == keyword for distance, keyword in enumerate(keywords))
 
     def take(self, *keywords: str) -> bool:

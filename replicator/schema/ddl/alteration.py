@@ -21,6 +21,7 @@ class Alteration(Elements):
     dropped_indexes: dict[str, bool] = field(default_factory=dict)
     dropped_constraints: dict[str, bool] = field(default_factory=dict)
     renamed_indexes: dict[str, str] = field(default_factory=dict)
+    by_server: bool = False  # the server wrote the text
     converts: bool = False  # CONVERT TO CHARACTER SET
     new_name: Name | None = None
     split_off: Name | None = None  # a partition becomes this table

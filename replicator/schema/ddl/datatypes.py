@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Final
 
-from replicator.schema.ddl.labels import Label, read_labels, with_labels
+from replicator.schema.ddl.labels import Label, read_labels, reread, with_labels
 from replicator.schema.definition import Field
 from thl import charsets
 from thl.rows import types as t
@@ -111,9 +111,7 @@ def converted(field: Field, charset: str | None, family: Family) -> Field:
     if not field.textual or field.charset == "binary":
         return field
     if field.labelled:
-        # The server keeps a label's bytes and reads them in the new character set, at least in some versions.
-        kept = field.charset == charset or all(label.isascii() for label in field.labels or ())
-        return with_labels(field._replace(charset=charset), field.labels if kept else None)
+        return with_labels(field._replace(charset=charset), reread(field.labels, field.charset, charset))
     if not field.charset or field.meta is None:
         return field._replace(charset=charset, meta=None, sql_type="")
     compressed = field.type in (t.VARCHAR_COMPRESSED, t.BLOB_COMPRESSED)

@@ -1,12 +1,15 @@
 """The labels of ENUM and SET columns, as the server stores them."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from replicator.schema.definition import Field
 from thl import charsets
+from thl.charsets.text import MULTI_BYTE
 from thl.rows import types as t
 from thl.sql import Kind, Reader
+
+_NOT_ASCII: Final = frozenset({"ucs2", "utf16", "utf16le", "utf32", "swe7"})
 
 
 class Label(NamedTuple):
@@ -14,22 +17,38 @@ class Label(NamedTuple):
     connection: str  # the character set that text passes through
 
     def stored(self, charset: str | None) -> str | None:
-        """None where conversion into the column's character set may have changed it."""
+        """None where what conversion into the column's character set made of it is not certain."""
+        text: str | None
         if isinstance(self.written, bytes):
             text = charsets.decode(self.written, charset) if charset else None
-        elif self.written.isascii():
+        elif not charset and self.written.endswith(" "):  # which only a binary label keeps
+            text = None
+        elif self.written.isascii() and charset != "swe7":
             text = self.written
+        elif not charset or not _holds(self.connection, self.written):
+            text = None
         elif charset == "binary":
             text = self.written if self.connection.startswith("utf8") else None
+        elif charset in MULTI_BYTE:  # these take in some characters that they never give back
+            text = self.written if _holds(charset, self.written) else None
         else:
-            text = self.written if charset and _holds(charset, self.written) else None
-            text = text if _holds(self.connection, self.written) else None
+            text = "".join(character if _holds(charset, character) else "?" for character in self.written)
         return text if text is None or charset == "binary" else text.rstrip(" ")
+
+
+def reread(labels: tuple[str, ...] | None, old: str | None, new: str | None) -> tuple[str, ...] | None:
+    """CONVERT TO keeps a label's bytes, and so garbles it unless both character sets read them alike."""
+    if not (labels and old and new):
+        return None
+    text = "".join(labels)
+    both_utf8 = old.startswith("utf8") and new.startswith("utf8") and _holds(new, text)
+    both_ascii = text.isascii() and _NOT_ASCII.isdisjoint((old, new)) and not ("sjis" in (old, new) and "\\" in text)
+    return labels if old == new or both_utf8 or both_ascii else None
 
 
 def _holds(charset: str, text: str) -> bool:
     if charset in ("utf8mb3", "ucs2"):
-        return max(text) <= "\uffff"
+        return max(text, default="") <= "\uffff"
     return charset.startswith("utf") or charset == "gb18030" or _repertoire(charset).issuperset(text)
 
 
@@ -62,3 +81,9 @@ def with_labels(field: Field, labels: tuple[str, ...] | None) -> Field:
     base = "enum" if field.type == t.ENUM else "set"
     quoted = ",".join("'" + label.replace("\\", "\\\\").replace("'", "''") + "'" for label in labels or ())
     return field._replace(labels=labels, sql_type=f"{base}({quoted})" if labels else base)
+
+
+def without_lost_labels(field: Field) -> Field:
+    """The server writes definitions in three-byte UTF-8, and any other character as a question mark."""
+    lossy = field.charset == "binary" or (field.charset and charsets.max_bytes(field.charset) == 4)
+    return with_labels(field, None) if lossy and any("?" in label for label in field.labels or ()) else field

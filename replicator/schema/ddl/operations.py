@@ -7,10 +7,12 @@ from typing import Final, NamedTuple
 from replicator.schema.ddl.alteration import Alteration, read_alteration, skip_wait
 from replicator.schema.ddl.datatypes import read_charset
 from replicator.schema.ddl.elements import refuse_query
-from thl.charsets import charset_of, statement_text
+from thl.charsets import charset_of
+from thl.errors import ReplicatorError
 from thl.events import Statement
 from thl.sql import Name, Reader, Summary, UnreadableError, summarize
 from thl.sql.summary import skip_settings
+from thl.tables import Family
 
 
 class Create(NamedTuple):
@@ -61,7 +63,7 @@ Operation = Create | Alter | Rename | Drop | Lose | CreateDatabase | AlterDataba
 
 EVERY_TABLE: Final = Name("", "")
 _DML: Final = re.compile(rb"\s*(?:INSERT|UPDATE|DELETE|REPLACE|SAVEPOINT)\s", re.IGNORECASE)
-_GENERATED: Final = re.compile(rb"CREATE [^\n]* \(\n  [`\"]")
+_AS_SHOWN: Final = re.compile(rb"CREATE [^\n]+ \(\n  ")
 _SEQUENCE: Final = b"""(next_not_cached_value bigint(21) NOT NULL, minimum_value bigint(21) NOT NULL,
     maximum_value bigint(21) NOT NULL, start_value bigint(21) NOT NULL, increment bigint(21) NOT NULL,
     cache_size bigint(21) unsigned NOT NULL, cycle_option tinyint(1) unsigned NOT NULL, cycle_count bigint(21) NOT NULL)
@@ -87,7 +89,7 @@ def operations(statement: Statement, summary: Summary) -> list[Operation]:
         if statement.error_code:
             raise UnreadableError("it failed part way on the source")
         return list(_on_tables(statement, summary))
-    except UnreadableError as error:
+    except (UnreadableError, ReplicatorError) as error:
         return [Lose(name if name.name else EVERY_TABLE, str(error)) for name in summary.objects]
 
 
@@ -102,8 +104,8 @@ def _past_kind(statement: Statement, *words: str) -> tuple[Reader, bool]:
 
 
 def _did_something(statement: Statement) -> bool:
-    """MySQL 8 and MariaDB log a transaction id with DDL that took effect."""
-    return "##ddl_xid" in statement.options
+    """MySQL 8 logs a transaction id with DDL that took effect, or opens a transaction for SELECT's rows."""
+    return "##ddl_xid" in statement.options or statement.sql.endswith(b" START TRANSACTION")
 
 
 def _on_database(statement: Statement, summary: Summary) -> Iterator[Operation]:
@@ -137,7 +139,7 @@ def _on_tables(statement: Statement, summary: Summary) -> Iterator[Operation]:
     if summary.verb == "DROP":
         yield from map(Drop, summary.objects)
     elif summary.verb == "RENAME":
-        yield from _renames(reader, conditional)
+        yield from _renames(reader, conditional or statement.options.get("sql_if_exists") == 1)
     elif summary.verb == "ALTER":
         reader.name()
         yield from _alter(name, read_alteration(reader))
@@ -145,25 +147,21 @@ def _on_tables(statement: Statement, summary: Summary) -> Iterator[Operation]:
         reader.name()
         if summary.kind == "SEQUENCE":
             reader = Reader(statement._replace(sql=_SEQUENCE))
-        _refuse_mislabelled(statement)
-        yield Create(name, read_table_body(reader), conditional and not _did_something(statement), replaces)
+        created = _did_something(statement) or statement.family == Family.MARIADB  # which logs no other kind
+        body = read_table_body(reader, by_server=_maybe_by_server(statement))
+        yield Create(name, body, conditional and not created, replaces)
 
 
-def _refuse_mislabelled(statement: Statement) -> None:
-    """For CREATE ... SELECT the server writes a definition of its own, in UTF-8 whatever the event says."""
-    if _GENERATED.match(statement.sql):
-        try:
-            if statement.sql.decode() != statement_text(statement):
-                raise UnreadableError("it may be in UTF-8 or in the client's character set")
-        except UnicodeDecodeError:
-            return
+def _maybe_by_server(statement: Statement) -> bool:
+    """A row log has the server's own text for CREATE ... SELECT, and for a copy of a temporary table."""
+    return bool(_AS_SHOWN.match(statement.sql)) and (statement.thread_specific or "##ddl_xid" not in statement.options)
 
 
-def read_table_body(reader: Reader) -> Alteration | Name:
+def read_table_body(reader: Reader, *, by_server: bool) -> Alteration | Name:
     """CREATE TABLE from just after the name."""
     if reader.take("LIKE") or reader.take("(", "LIKE"):
         return reader.name()
-    body = Alteration()
+    body = Alteration(by_server=by_server)
     if reader.at("("):
         refuse_query(reader)
         body.read_list(reader)

@@ -1,14 +1,21 @@
 """Applies an alteration to a definition, in the order in which the server does. CREATE alters an empty table."""
 
+from typing import Final
+
 from replicator.schema.ddl.alteration import Alteration
 from replicator.schema.ddl.datatypes import converted
 from replicator.schema.ddl.elements import ColumnClause, IndexClause
+from replicator.schema.ddl.labels import without_lost_labels
 from replicator.schema.definition import PRIMARY, Definition, Field, Index
 from thl.sql import UnreadableError
 from thl.tables import Family
 
+_NO_SUCH_COLUMN: Final = "it names a column that the history does not have"
+
 
 def altered(old: Definition, change: Alteration, family: Family, database_charset: str | None) -> Definition:
+    if change.converts and change.charset == "default":
+        raise UnreadableError("its DEFAULT character set may be that of the session's database")
     charset = database_charset if change.charset == "default" else change.charset or old.charset
     clauses = _effective(old, change)
     fields, names = _fields(old, change, [c for c in clauses if isinstance(c, ColumnClause)], family, charset)
@@ -18,6 +25,8 @@ def altered(old: Definition, change: Alteration, family: Family, database_charse
             _add_index(indexes, index, fields)
     required = {*change.required, *(name for index in indexes if index.name == PRIMARY for name in index.columns)}
     fields = [field._replace(nullable=False) if field.name.lower() in required else field for field in fields]
+    if change.by_server:
+        fields = list(map(without_lost_labels, fields))
     by_name = {field.name.lower(): field for field in fields}
     if len(by_name) < len(fields):
         raise UnreadableError("it adds a column that the history already has")
@@ -49,13 +58,12 @@ def _fields(
     old: Definition, change: Alteration, columns: list[ColumnClause], family: Family, charset: str | None
 ) -> tuple[list[Field], dict[str, str]]:
     """The new columns, and the new name of each old one that is left."""
-    changed = {column.replaces: column for column in columns if column.replaces}
-    needed = {*changed, *(name for name, conditional in change.dropped.items() if not conditional)}
+    existing = {field.name.lower() for field in old.fields}
+    changed = {c.replaces: c for c in reversed(columns) if c.replaces in existing and c.replaces not in change.dropped}
+    needed = {name for name, conditional in change.dropped.items() if not conditional}
     needed.update(name for name, (_, conditional) in change.renamed.items() if not conditional)
-    if needed - {field.name.lower() for field in old.fields}:
-        raise UnreadableError("it names a column that the history does not have")
-    if changed.keys() & change.dropped:
-        raise UnreadableError("it drops and changes the same column")
+    if needed - existing:
+        raise UnreadableError(_NO_SUCH_COLUMN)
     if change.converts:
         for column in columns:
             column.declared.charset = "binary" if column.declared.charset == "binary" else None
@@ -70,23 +78,31 @@ def _fields(
             field = converted(field, charset, family)
         fields.append(field._replace(name=change.renamed[name][0]) if name in change.renamed else field)
         names[name] = fields[-1].name.lower()
+    added: dict[str, Field] = {}
     for column in columns:
-        if not column.replaces or column.after is not None:
-            _place(fields, column.resolve(family, charset), column)
+        name, field = column.name.lower(), column.resolve(family, charset)
+        if changed.get(column.replaces) is not column:
+            if column.replaces and name not in added:  # MariaDB can change a column that the same statement adds
+                raise UnreadableError(_NO_SUCH_COLUMN)
+            if column.replaces:
+                fields.remove(added[name])
+            added[name] = field
+            _place(fields, field, column.after)
+        elif column.after is not None:
+            fields.remove(field)
+            _place(fields, field, column.after)
     # An index stays on a column that is dropped and added again.
-    return fields, {column.name.lower(): column.name.lower() for column in columns if not column.replaces} | names
+    return fields, {name: name for name in added} | names
 
 
-def _place(fields: list[Field], field: Field, column: ColumnClause) -> None:
-    if column.replaces:
-        fields.remove(field)
-    if not column.after:
-        fields.insert(len(fields) if column.after is None else 0, field)
+def _place(fields: list[Field], field: Field, after: str | None) -> None:
+    if not after:
+        fields.insert(len(fields) if after is None else 0, field)
         return
     names = [other.name.lower() for other in fields]
-    if column.after not in names:
-        raise UnreadableError("it names a column that the history does not have")
-    fields.insert(names.index(column.after) + 1, field)
+    if after not in names:
+        raise UnreadableError(_NO_SUCH_COLUMN)
+    fields.insert(names.index(after) + 1, field)
 
 
 def _kept_indexes(old: Definition, change: Alteration, names: dict[str, str]) -> tuple[list[Index], bool]:
@@ -98,6 +114,8 @@ def _kept_indexes(old: Definition, change: Alteration, names: dict[str, str]) ->
         name = index.name.lower()
         if name in change.dropped_indexes or (index.unique and name in change.dropped_constraints):
             continue
+        if not old.indexes_known and (change.dropped_indexes or change.dropped_constraints):
+            continue  # a key that was learned from a table map may be any unique index
         parts = [
             (names.get(c, ""), n) for c, n in zip(index.columns, index.prefixes, strict=True) if c in names or not c
         ]
