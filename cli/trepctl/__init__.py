@@ -1,7 +1,10 @@
 """The `trepctl` command: sees into the running service, and steers it."""
 
+import sys
+from collections.abc import Sequence
+
 from cli.app import new_app, run
-from cli.trepctl import positions, reports, steering, waiting
+from cli.trepctl import positions, reports, steering, values, waiting
 
 app = new_app("See into the running service, and steer it. Run it as the service's user.")
 for command in (
@@ -13,9 +16,5 @@ for command in (
     app.command()(command)
 
 
-def main() -> None:
-    import sys
-
-    from cli.trepctl.values import in_usual_form
-
-    run(app, in_usual_form(sys.argv[1:]))
+def main(arguments: Sequence[str] | None = None) -> None:
+    run(app, values.in_usual_form(sys.argv[1:] if arguments is None else arguments))

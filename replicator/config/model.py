@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from appliers.mysql.login import Login, split_address, tls_context
 from appliers.settings import Caseless, ConfigPath, Duration, Settings, Size
+from replicator.config.access import is_loopback, read_token, server_context
 from replicator.config.validation import validate
 from thl.errors import ConfigError, ReplicatorError
 from thl.gtid import GtidSet
@@ -88,7 +89,16 @@ class ThlSource(Settings):
         if parts.scheme not in ("http", "https") or "@" in parts.netloc or parts.query or parts.fragment:
             raise ValueError('must be "https://host:port", with no user or query')
         split_address(parts.netloc, 443)
+        if not re.fullmatch(r"[!-~]*", parts.path):
+            raise ValueError("has a space or a letter outside ASCII in its path; write those with %")
         return parts.geturl().rstrip("/")
+
+    def verify(self) -> None:
+        read_token(self.token_file)
+        if self.ca_file and not self.url.startswith("https:"):
+            raise ConfigError("source.ca_file is set, but source.url does not use TLS. Start the url with https://.")
+        if self.ca_file:
+            tls_context("verify", self.ca_file)
 
 
 class Thl(Settings):
@@ -118,6 +128,21 @@ class Api(Settings):
         if self.key_file and not self.cert_file:
             raise ValueError("has a key_file without a cert_file; TLS needs the certificate too")
         return self
+
+    @property
+    def url(self) -> str:
+        return f"{'https' if self.cert_file else 'http'}://{self.listen}"
+
+    def verify(self) -> None:
+        if self.cert_file:
+            server_context(self.cert_file, self.key_file)
+        elif self.token_file and not self.allow_plaintext and not is_loopback(split_address(self.listen)[0]):
+            raise ConfigError(
+                f"api.listen is {self.listen}, where the token and row data would cross the network unencrypted. "
+                "Set api.cert_file and api.key_file; or on a network that you trust, api.allow_plaintext = true."
+            )
+        if self.token_file:
+            read_token(self.token_file)
 
 
 class PagerRule(Settings):
@@ -183,3 +208,14 @@ class Config:
             if isinstance(settings, Login):
                 settings.secret()
                 tls_context(settings.tls, settings.ca_file)
+        first_on: dict[str, str] = {}
+        for name, address in ((t.name, t.settings.address.lower()) for t in self.targets.values() if t.type == "mysql"):
+            if first_on.setdefault(address, name) != name:
+                raise ConfigError(
+                    f"{self.path}: targets {first_on[address]} and {name} are both {address}, where they would share "
+                    "a checkpoint and miss changes. Make them one target, or give one a service of its own."
+                )
+        if isinstance(self.source, ThlSource):
+            self.source.verify()
+        if self.api:
+            self.api.verify()

@@ -51,7 +51,7 @@ def summary(monitor: Monitor, target: str | None = None, *, details: bool = Fals
             "currentTimeMillis": int(now * 1000),
             "host": socket.gethostname(),
             "masterConnectUri": "" if isinstance(config.source, MySQLSource) else config.source.url,
-            "masterListenUri": f"http{'s' * bool(config.api.cert_file)}://{config.api.listen}" if config.api else "",
+            "masterListenUri": config.api.url if config.api else "",
             "offlineRequests": "; ".join(requests),
             "pid": os.getpid(),
             "pipelineSource": intake.address or "UNKNOWN",

@@ -1,7 +1,7 @@
 """How a running service answers the outside."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from replicator.config import Config
 from replicator.service.pipeline import Pipeline
@@ -14,5 +14,10 @@ def answering(config: Config, pipeline: Pipeline, is_standby: Callable[[], bool]
     from replicator.control.verbs import verbs
 
     monitor = Monitor(config, pipeline, is_standby)
-    with link.serving(config.thl.dir, verbs(monitor, once=once)):
+    with ExitStack() as stack:
+        if config.api and not once:  # nobody could scrape a single run, and the server is slow to import
+            from replicator.api import server
+
+            stack.enter_context(server.serving(config.api, monitor))
+        stack.enter_context(link.serving(config.thl.dir, verbs(monitor, once=once)))
         yield

@@ -27,7 +27,7 @@ class Pipeline:
             for name, target in config.targets.items()
         }
         self.downstreams: dict[str, int] = {}  # the replicators that follow this one, and the seqno each is sent next
-        self.intake: Intake = Extractor(config, keys, self.history, self.tip, self, once=once)
+        self.intake: Intake = _intake_type(config)(config, keys, self.history, self.tip, self, once=once)
 
     @property
     def stages(self) -> list[Stage]:
@@ -57,6 +57,14 @@ class Pipeline:
 
     def needed(self) -> dict[str, int]:
         return self.downstreams | {name: _oldest_needed(runner.checkpoint) for name, runner in self.runners.items()}
+
+
+def _intake_type(config: Config) -> type[Intake]:
+    if config.source.type == "mysql":
+        return Extractor
+    from replicator.extractor.relay import Relay
+
+    return Relay
 
 
 def _oldest_needed(checkpoint: Checkpoint | None) -> int:

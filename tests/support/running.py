@@ -1,7 +1,12 @@
 """A service in the background, and what `trepctl` says of it."""
 
+import io
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+
+import pytest
+
+from cli.trepctl import main
 
 
 @contextmanager
@@ -9,8 +14,7 @@ def running(service, state="ONLINE"):
     process = service.start()
     try:
         if state:
-            waited = service.attempt("trepctl", "wait", "-state", state, "-limit", "90")
-            assert waited.returncode == 0, waited.stderr + log_of(service)
+            trepctl(service, f"wait -state {state} -limit 90")
         yield process
     finally:
         process.kill()
@@ -21,14 +25,23 @@ def log_of(service):
     return (service.home / "service.log").read_text()
 
 
+def _run(service, words):
+    """In this process, which saves starting Python for each command."""
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err, pytest.raises(SystemExit) as end:
+        main(["-conf", str(service.config), *words.split()])
+    return end.value.code, out.getvalue(), err.getvalue()
+
+
 def trepctl(service, words):
-    return service.output("trepctl", *words.split())
+    code, out, err = _run(service, words)
+    assert code == 0, err + log_of(service)[-2000:]
+    return out
 
 
 def refusal(service, words, status=1):
-    done = service.attempt("trepctl", *words.split())
-    assert (done.returncode, done.stdout) == (status, ""), done
-    return done.stderr
+    code, out, err = _run(service, words)
+    assert (code, out) == (status, ""), err
+    return err
 
 
 def status(service, words=""):

@@ -1,0 +1,123 @@
+"""The stage that copies another replicator's log, with its seqnos, epochs and positions."""
+
+import logging
+import time
+from typing import Final
+
+from replicator.config import ThlSource
+from replicator.extractor.intake import Intake, Origin
+from replicator.extractor.upstream import Offer, Upstream
+from thl.errors import ReplicatorError, RetryableError
+from thl.events import Event, Rows, Statement
+from thl.gtid import GtidSet
+from thl.log import Frame
+from thl.position import Position
+from thl.tables import Table
+
+log = logging.getLogger(__name__)
+
+_MAX_OBSERVED: Final = 10_000
+_START_OVER: Final = "load the targets afresh from the upstream's, and run `trepctl reset -thl`"
+
+
+class Relay(Intake):
+    def take_in(self, origin: Origin | None) -> None:
+        source, writer = self._config.source, self._writer
+        assert isinstance(source, ThlSource)
+        self.address = source.url
+        seqno = writer.next_seqno if writer.started else self._first_seqno(source, origin)
+        with Upstream(source, self._pulse) as upstream:
+            offer = upstream.follow(seqno)
+            self._check(offer, writer.log_id or (origin.log_id if origin else offer.log_id), seqno)
+            while not isinstance(place := upstream.read(), Frame):
+                pass
+            if not writer.started:
+                self._begin(Origin(offer.log_id, seqno, place.after))
+            elif difference := _difference(writer.last, writer.position, place):
+                raise ReplicatorError(
+                    f"The history of {self.address} has diverged from ours by seqno {seqno - 1}: {difference}. "
+                    f"Point source.url at the right upstream; or {_START_OVER}."
+                )
+            self._mark(place.after)
+            self._history.resume(seqno, writer.log_id, writer.position, None)
+            log.info("Following %s from seqno %d", self.address, seqno)
+            self._copy(upstream, offer.high)
+
+    def _first_seqno(self, source: ThlSource, origin: Origin | None) -> int:
+        """One before a checkpoint needs, if it is still there, so that the checkpoint can be checked against it."""
+        with Upstream(source, self._pulse) as upstream:
+            offer = upstream.offer()
+        if not origin:
+            return offer.low
+        self._check(offer, origin.log_id, origin.next_seqno)
+        return max(offer.low, origin.next_seqno - 1)
+
+    def _check(self, offer: Offer, log_id: str, seqno: int) -> None:
+        if offer.log_id != log_id:
+            raise ReplicatorError(
+                f"The history of {self.address} has diverged from ours: it has log {offer.log_id}, and we need log "
+                f"{log_id}. Point source.url at the right upstream; or {_START_OVER}."
+            )
+        if seqno < offer.low:
+            raise ReplicatorError(
+                f"The upstream {self.address} has purged seqno {seqno}, which we need: its THL starts at {offer.low}. "
+                f"Restore its older files, or follow a replicator that has them; or {_START_OVER}."
+            )
+        if seqno > offer.high + 1:
+            behind = f"We have seqno {seqno - 1}, and the upstream {self.address} has only {offer.high}"
+            if not offer.caught_up:
+                raise RetryableError(f"{behind}. Waiting for it to catch up.")
+            raise ReplicatorError(
+                f"{behind}, which is all that its source has: the histories have diverged. "
+                f"Point source.url at the right upstream; or {_START_OVER}."
+            )
+
+    def _copy(self, upstream: Upstream, goal: int) -> None:
+        observed: set[Table] = set()
+        while True:
+            if not self._tip.caught_up and self._writer.next_seqno > goal:
+                self._tip.caught_up = True
+                self._tip.announce()
+                self._working()
+            if self._once and self._tip.caught_up:
+                return
+            self._keep_house()
+            message = upstream.read()
+            if not isinstance(message, Frame):
+                if "lag" in message:
+                    self._tip.current_at = time.time() - message["lag"]
+            elif message.events:
+                self._learn(message.events, observed)
+                self._store(message.events)
+            else:
+                self._mark(message.after)
+
+    def _learn(self, events: list[Event], observed: set[Table]) -> None:
+        """Keeps the schema history in step. `observed` has the tables that it has seen since the last statement."""
+        for event in events:
+            for change in event.changes:
+                if type(change) is Rows and change.table not in observed:
+                    if len(observed) > _MAX_OBSERVED:
+                        observed.clear()
+                    observed.add(change.table)
+                    self._history.observe(change.table)
+                elif type(change) is Statement:
+                    self._history.follow(change, event.seqno)
+                    observed.clear()
+
+
+def _difference(last: Event | None, position: Position, theirs: Frame) -> str:
+    """An upstream that extracted the same transactions again has other epochs, so only the source's names can tell."""
+    if last and theirs.events:
+        ours, other = _identity(last), _identity(theirs.events[0])
+        return "" if ours == other else f"we have {ours} there, and it has {other}"
+    place, our_gtids, their_gtids = theirs.after, GtidSet(position.gtids), GtidSet(theirs.after.gtids)
+    if our_gtids and their_gtids:
+        same = our_gtids <= their_gtids and their_gtids <= our_gtids
+        return "" if same else f"we are at GTIDs {our_gtids}, and it is at {their_gtids}"
+    moved_on = place.server == position.server and place.order >= position.order  # by a new, empty binlog
+    return "" if moved_on else f"we are at {position}, and it is at {place}"
+
+
+def _identity(event: Event) -> str:
+    return event.gtid or f"{event.file}:{event.end} of server {event.server_id} at time {event.time}"

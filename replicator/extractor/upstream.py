@@ -1,0 +1,128 @@
+"""One request to the replicator that we follow."""
+
+import http.client
+import json
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Final, NamedTuple, Self
+from urllib.parse import urlsplit
+
+from appliers.mysql.login import tls_context
+from replicator import hop
+from replicator.config import ThlSource
+from replicator.config.access import read_token
+from thl.errors import ReplicatorError, RetryableError
+from thl.log import Frame
+
+DEAD_AFTER_S: Final = 10
+_PIECE_BYTES: Final = 1 << 16
+
+
+class Offer(NamedTuple):
+    """What the upstream's log holds."""
+
+    log_id: str
+    low: int
+    high: int
+    caught_up: bool
+
+
+class Upstream:
+    """`pulse` is called throughout long reads, and may raise to end one."""
+
+    def __init__(self, source: ThlSource, pulse: Callable[[], None]) -> None:
+        self._source, self._pulse, self._url = source, pulse, urlsplit(source.url)
+        self._response: http.client.HTTPResponse | None = None
+        self._connection = http.client.HTTPConnection(self._url.netloc, timeout=DEAD_AFTER_S)
+        if self._url.scheme == "https":
+            tls = tls_context("verify", source.ca_file)
+            self._connection = http.client.HTTPSConnection(self._url.netloc, timeout=DEAD_AFTER_S, context=tls)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._response:
+            self._response.close()
+        self._connection.close()
+
+    def offer(self) -> Offer:
+        return self._as_offer(self._note(self._get("/thl")))
+
+    def follow(self, seqno: int) -> Offer:
+        """If the offer includes that seqno, `read` then gives the place before it, and all from there on."""
+        response = self._get(f"/thl/{seqno}")
+        return self._as_offer(self.read() if response.status == 200 else self._note(response))
+
+    def read(self) -> Frame | hop.Note:
+        message = hop.decode(self._exactly)
+        if isinstance(message, dict) and "error" in message:
+            kind = RetryableError if message.get("retry") else ReplicatorError
+            raise kind(f"The upstream {self._source.url} cannot read its own THL: {message['error']}")
+        return message
+
+    def _get(self, path: str) -> http.client.HTTPResponse:
+        url, token_file = self._source.url, self._source.token_file
+        headers = {"Authorization": f"Bearer {read_token(token_file)}"}
+        with self._explained():
+            self._connection.request("GET", self._url.path + path, headers=headers)
+            response = self._response = self._connection.getresponse()
+        if response.status in (200, 404):
+            return response
+        said = self._note(response).get("error", f"HTTP status {response.status}.")
+        if response.status == 401:
+            raise ReplicatorError(f"The upstream {url} refuses the token in {token_file}. It says: {said}")
+        if response.status in (429, 502, 503, 504):
+            raise RetryableError(f"The upstream {url} is not ready: {said}")
+        raise ReplicatorError(f"The upstream {url} answers: {said} Check source.url, and that service's log.")
+
+    def _note(self, response: http.client.HTTPResponse) -> hop.Note:
+        with self._explained():
+            body = response.read(_PIECE_BYTES)
+            if response.length and len(body) < _PIECE_BYTES:
+                raise http.client.IncompleteRead(body)
+        try:
+            note = json.loads(body)
+        except (ValueError, RecursionError):
+            return {}
+        return note if isinstance(note, dict) else {}
+
+    def _as_offer(self, note: Frame | hop.Note) -> Offer:
+        fields = note if isinstance(note, dict) else {}
+        if "log_id" in fields and fields.get("version") != hop.VERSION:
+            raise ReplicatorError(f"{self._source.url} streams another version of the THL. Upgrade the older service.")
+        if any(type(fields.get(name)) is not kind for name, kind in Offer.__annotations__.items()):
+            raise ReplicatorError(f"{self._source.url} is not a replicator's API. Set source.url to its api.listen.")
+        return Offer._make(fields[name] for name in Offer._fields)
+
+    def _exactly(self, count: int) -> bytes:
+        assert self._response
+        pieces = []
+        with self._explained():
+            while count:
+                if not (piece := self._response.read1(min(count, _PIECE_BYTES))):
+                    raise http.client.IncompleteRead(b"")
+                pieces.append(piece)
+                count -= len(piece)
+                self._pulse()
+        return b"".join(pieces)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        url = self._source.url
+        try:
+            yield
+        except ssl.SSLCertVerificationError as error:
+            raise ReplicatorError(
+                f"The certificate of {url} is not trusted ({error.verify_message.rstrip('.')}). "
+                "source.ca_file must hold the CA that signed it, and the url's host must be a name that it lists."
+            ) from None
+        except (OSError, http.client.HTTPException) as error:
+            cause = error.strerror or str(error) if isinstance(error, OSError) else "the answer was cut short"
+            if self._response:
+                raise RetryableError(f"Lost the upstream {url}: {cause}.") from None
+            raise RetryableError(
+                f"Cannot reach the upstream {url}: {cause}. Check that it is up, and that the url starts with "
+                "https:// if, and only if, it has api.cert_file."
+            ) from None

@@ -1,0 +1,47 @@
+"""What an upstream replicator streams to a downstream. docs/http-api.md describes it."""
+
+import json
+import struct
+from collections.abc import Callable
+from typing import Any, Final
+
+import zstandard
+
+from thl.errors import ReplicatorError, RetryableError
+from thl.log import Frame
+from thl.log.payload import MAX_FRAME_BYTES, pack_frame, unpack_frame
+
+VERSION: Final = 1
+PULSE_S: Final = 1  # the longest that an upstream stays silent
+
+_HEADER: Final = struct.Struct(">cI")  # kind, length
+_FRAME, _NOTE = b"F", b"N"
+_MAX_NOTE_BYTES: Final = 1 << 16
+
+Note = dict[str, Any]
+
+
+def encode(message: Frame | Note) -> bytes:
+    if isinstance(message, Frame):
+        kind, body = _FRAME, zstandard.ZstdCompressor(1, write_checksum=True).compress(pack_frame(message))
+    else:
+        kind, body = _NOTE, json.dumps(message).encode()
+    return _HEADER.pack(kind, len(body)) + body
+
+
+def decode(read: Callable[[int], bytes]) -> Frame | Note:
+    """`read` gives exactly so many bytes, or raises."""
+    kind, length = _HEADER.unpack(read(_HEADER.size))
+    try:
+        if kind == _NOTE and length <= _MAX_NOTE_BYTES and isinstance(note := json.loads(read(length)), dict):
+            return note
+        if kind == _FRAME and length <= MAX_FRAME_BYTES:
+            body = read(length)
+            if zstandard.frame_content_size(body) > MAX_FRAME_BYTES:
+                raise ReplicatorError(
+                    "The upstream sent a frame that is larger than any can be. Run `thl verify` there."
+                )
+            return unpack_frame(zstandard.ZstdDecompressor().decompress(body))
+    except (ValueError, RecursionError, zstandard.ZstdError):
+        pass
+    raise RetryableError("A message from the upstream was damaged on its way.")
