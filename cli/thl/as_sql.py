@@ -12,6 +12,7 @@ from thl.events import Event, FileBlock, Rows, Statement, UserVariable
 from thl.rows import literal, render_sql, types
 from thl.rows.literals import identifier
 from thl.rows.numbers import decimal_reader
+from thl.sql import summarize
 from thl.tables import Column, Family
 
 _STRING, _REAL, _INTEGER = 0, 1, 2
@@ -29,7 +30,7 @@ def sql_lines(describer: Describer, event: Event) -> Iterator[str]:
         elif isinstance(change, FileBlock):
             yield f"/* DATA FILE #{change.file_id} / size : {len(change.data)} */"
         else:
-            if change.schema not in ("", schema):
+            if change.schema not in ("", schema) and not _makes_or_drops_schema(change):
                 schema = change.schema
                 yield f"USE {one_line(identifier(schema).decode())};"
             yield from (f"{assignment};" for assignment in assignments(change))
@@ -41,6 +42,11 @@ def sql_lines(describer: Describer, event: Event) -> Iterator[str]:
             yield one_line(f"-- XA {event.metadata['xa'].upper()} {event.metadata['xid']}")
         if "rollback" in event.metadata:
             yield "-- ROLLBACK: only the changes to non-transactional tables stayed"
+
+
+def _makes_or_drops_schema(statement: Statement) -> bool:
+    """The log then names that schema, and not the session's."""
+    return summarize(statement)[:2] in (("CREATE", "DATABASE"), ("DROP", "DATABASE"))
 
 
 def readable_sql(statement: Statement) -> str:

@@ -15,6 +15,7 @@ from thl.log.disk import explained, replacing, write_at
 log = logging.getLogger(__name__)
 
 _VERSION = 1
+_TITLE = b"thl-keys %d\n# The last key encrypts. Old files need the others." % _VERSION
 _MAX_FILE_BYTES = 1 << 20
 _NONCE_BYTES, _TAG_BYTES, _ID_BYTES, _SALT_BYTES = 12, 16, 8, 16
 
@@ -99,16 +100,12 @@ def generate_key(path: Path | str) -> str:
 def _add_key(path: Path, key: bytes) -> None:
     old = path.stat() if path.exists() else None
     keys = _read_keys(path) if old and old.st_size else []
-    lines = [
-        f"thl-keys {_VERSION}",
-        "# The last key encrypts. Old files need the others.",
-        *map(bytes.hex, [*keys, key]),
-    ]
+    text = path.read_bytes().rstrip() if keys else _TITLE  # with the owner's comments
     with replacing(path) as descriptor:
         if old:  # whoever could read the old keys must be able to read the new one
             os.fchown(descriptor, old.st_uid, old.st_gid)
             os.fchmod(descriptor, old.st_mode & 0o640 if keys else 0o600)
-        write_at(descriptor, "\n".join([*lines, ""]).encode(), 0)
+        write_at(descriptor, b"%b\n%b\n" % (text, key.hex().encode()), 0)
 
 
 def _key_id(key: bytes) -> bytes:
@@ -123,8 +120,10 @@ def _read_keys(path: Path) -> list[bytes]:
         raise ConfigError(f"The key file {path} does not exist. Restore it, or run: thl keygen {path}") from None
     except OSError as error:
         raise ConfigError(f"Cannot read the key file {path}: {error.strerror}. Check its path and owner.") from None
-    title, *lines = [line for line in map(str.strip, text.lower().splitlines()) if line and line[0] != "#"] or [""]
-    if not (found := re.fullmatch(r"thl-keys ([0-9]{1,9})", title)) or len(text) > _MAX_FILE_BYTES:
+    if "\0".join("thl-keys") in text:
+        raise ConfigError(f"The key file {path} was saved as UTF-16. Save it as UTF-8.")
+    title, *lines = [line for raw in text.lower().split("\n") if (line := raw.partition("#")[0].strip())] or [""]
+    if not (found := re.fullmatch(r"thl-keys\s+([0-9]{1,9})", title)) or len(text) > _MAX_FILE_BYTES:
         raise ConfigError(f"{path} is not a THL key file. Name one that `thl keygen` made.")
     if int(found[1]) != _VERSION:
         raise ConfigError(f"The key file {path} has format version {found[1]}. Upgrade thl-replicator to read it.")

@@ -1,6 +1,8 @@
 """Events and logs to test with."""
 
+import os
 import struct
+from zlib import crc32
 
 from thl.events import INSERT, Event, Rows
 from thl.log import Log, LogWriter
@@ -114,3 +116,10 @@ def restore(directory, saved):
         path.unlink()
     for name, data in saved.items():
         (directory / name).write_bytes(data)
+
+
+def put_frame(directory, offset, place, body, stored_length=None):
+    """Overwrite a frame, with valid checksums, as docs/thl-format.md lays it out."""
+    with DataFile(directory, 1, writable=True) as file:
+        header = file.salt[:8] + struct.pack("<QII?III", *place, stored_length or len(body), crc32(body))
+        os.pwrite(file.descriptor, header + struct.pack("<I", crc32(struct.pack("<Q", offset) + header)) + body, offset)

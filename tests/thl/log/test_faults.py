@@ -5,12 +5,10 @@ import os
 import random
 import resource
 import signal
-import struct
 import subprocess
 import sys
 import tracemalloc
 from pathlib import Path
-from zlib import crc32
 
 import pytest
 import zstandard
@@ -26,6 +24,7 @@ from tests.thl.log.building import (
     open_writer,
     position_before,
     problems,
+    put_frame,
     restore,
     seqnos,
 )
@@ -194,13 +193,6 @@ def test_a_foreign_file_is_refused_and_left_alone(directory, data, message):
         with pytest.raises(ReplicatorError, match=message):
             action()
     assert path.read_bytes() == data
-
-
-def put_frame(directory, offset, place, body, stored_length=None):
-    """Overwrite a frame, with valid checksums, as docs/thl-format.md lays it out."""
-    with DataFile(directory, 1, writable=True) as file:
-        header = file.salt[:8] + struct.pack("<QII?III", *place, stored_length or len(body), crc32(body))
-        os.pwrite(file.descriptor, header + struct.pack("<I", crc32(struct.pack("<Q", offset) + header)) + body, offset)
 
 
 @pytest.mark.parametrize(

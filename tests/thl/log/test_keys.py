@@ -66,9 +66,23 @@ def test_a_key_file_saved_on_windows_works(keys):
     assert Keyring.load(keys.path).current_id == keys.current_id
 
 
+def test_comments_in_any_encoding_outlive_a_rotation(keys):
+    annotated = keys.path.read_bytes().rstrip() + b"  # d\xe9cembre, and no final newline"
+    keys.path.write_bytes(annotated)
+    sealed, new_id = keys.seal(b"old", b""), generate_key(keys.path)
+    rotated = Keyring.load(keys.path)
+    assert (rotated.current_id.hex(), rotated.unseal(sealed, b"")) == (new_id, b"old")
+    assert keys.path.read_bytes().startswith(annotated)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(b"\xff\0password", "not a THL key file"), (b"thl-keys 2\n", "version 2"), (b"thl-keys 1\nabc\n", "damaged")],
+    [
+        (b"\xff\0password", "not a THL key file"),
+        (b"thl-keys 2\n", "version 2"),
+        (b"thl-keys 1\nabc\n", "damaged"),
+        (f"thl-keys 1\r\n{'ab' * 32}\r\n".encode("utf-16"), "saved as UTF-16"),
+    ],
 )
 def test_other_files_are_neither_loaded_nor_overwritten(tmp_path, text, message):
     (path := tmp_path / "key").write_bytes(text)
