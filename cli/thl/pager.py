@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def pager(client: Annotated[list[str] | None, typer.Argument(metavar="[mysql ARGUMENTS...]")] = None) -> None:
-    """Send each result of the mysql client to the command whose rule matches its query.
+    """Page the mysql client's results by rules on their queries.
 
     Start the client with `thl pager mysql ...`, which sets `pager thl pager` in it. The [[pager]] rules are in
     ~/.config/replicator/pager.toml, and in the config that -conf, -service or $REPLICATOR_CONFIG names.

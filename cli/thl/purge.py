@@ -20,8 +20,9 @@ def purge(
     high: High = None,
     yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask first.")] = False,
 ) -> None:
-    """Delete the oldest files (-high), the newest transactions (-low), or everything.
+    """Delete from either end of the log.
 
+    -high deletes the oldest files, -low the newest transactions, and neither everything.
     The service must be stopped. What -low cuts is extracted again at the next start.
     """
     low, high = bounds(seqno, low, high)

@@ -40,7 +40,8 @@ changes = (
         *(number, st.booleans(), number, st.none() | st.tuples(number, number, number, number), number),
     )
 )
-positions = st.builds(Position, text, number, text, text, tuples(st.builds(Prepared, text, number, text, number, text)))
+prepared = tuples(st.builds(Prepared, text, number, text, number, text))
+positions = st.builds(Position, text, number, text, text, prepared, number, st.booleans())
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
