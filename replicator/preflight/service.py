@@ -12,6 +12,7 @@ from replicator.preflight.instance import Instance
 from replicator.preflight.needs import Need
 from replicator.preflight.source import check_source, source_needs
 from replicator.preflight.target import TargetCheck
+from replicator.preflight.upstream import check_upstream
 
 _ANSWER_WITHIN_S = 60
 
@@ -54,7 +55,7 @@ def examine(config: Config) -> Iterator[tuple[str, Iterator[Finding]]]:
                 role = "Source" if login is config.source else "Failover source"
                 yield f"{role} {login.address}", guarded(servers.check(login, as_source))
         else:
-            yield f"Source {config.source.url}", _keys_only()
+            yield f"Source {config.source.url}", guarded(check_upstream(config.source))
         for target in config.targets.values():
             place = target.settings.address if isinstance(target.settings, Login) else target.type
             checks = _TARGET_CHECKS.get(target.type, _keys_only)

@@ -90,9 +90,11 @@ def test_a_wrong_ca_or_token_is_refused_and_a_token_can_be_rotated(shop, stack):
     (second.home / "upstream.token").write_text("wrong")
     with running(first), running(second, None):
         assert "refuses the token" in error_of(second)
+        assert "refuses the token" in second.attempt("replicator", "check").stdout
         (second.home / "upstream.token").write_text(TOKEN)
         trepctl(second, "online")
         reach(second, 1)
+        assert "holds seqnos 0 to 1" in second.output("replicator", "check")
 
         for file in (second.home / "upstream.token", first.home / "api.token"):
             file.write_text("rotated")
