@@ -2,6 +2,7 @@
 
 import math
 import struct
+from functools import lru_cache
 from typing import Any, Final
 
 from thl.rows import types as t
@@ -17,9 +18,13 @@ _INT16, _UINT16, _INT32, _UINT32, _INT64, _UINT64, _DOUBLE, _STRING = range(5, 1
 _OPAQUE = 15
 _NUMBERS = {kind: struct.Struct("<" + form).unpack_from for kind, form in enumerate("hHiIqQd", _INT16)}
 _LITERALS = (None, True, False)
-_SMALL, _LARGE = struct.Struct("<HH"), struct.Struct("<II")
 _KEY_ENTRY = (struct.Struct("<HH"), struct.Struct("<IH"))  # offset and length
-_VALUE_ENTRY = (struct.Struct("<BH"), struct.Struct("<BI"))  # kind, and the offset or the value itself
+# Of a small and a large container: its head, a value's entry (kind, then offset or value), the last kind that fits one.
+_LAYOUTS = (
+    (struct.Struct("<HH"), struct.Struct("<BH"), _UINT16),
+    (struct.Struct("<II"), struct.Struct("<BI"), _UINT32),
+)
+_CACHED_KEY_BYTES = 2048
 _OPERATIONS = ("REPLACE", "INSERT", "REMOVE")
 
 
@@ -99,19 +104,49 @@ class _Parser:
     def container(self, kind: int, at: int, depth: int) -> Any:
         if depth > MAX_DEPTH:
             raise ValueError(f"a JSON document is nested more than {MAX_DEPTH} deep")
-        large = kind & 1
-        head, key_entry, value_entry = _LARGE if large else _SMALL, _KEY_ENTRY[large], _VALUE_ENTRY[large]
-        count = head.unpack_from(self.data, at)[0]
+        data, large = self.data, kind & 1
+        head, value_entry, last_inline = _LAYOUTS[large]
+        count = head.unpack_from(data, at)[0]
         entry, keys = at + head.size, None
         if kind <= _LARGE_OBJECT:
-            key_entries = key_entry.iter_unpack(self.take(entry, count * key_entry.size))
-            keys = [self.take(at + offset, size).decode() for offset, size in key_entries]
-            entry += count * key_entry.size
-        last_inline, values = _UINT32 if large else _UINT16, []
+            keys = self.keys(at, entry, count, large) if count else ()
+            entry += count * _KEY_ENTRY[large].size
+        values: list[Any] = []
+        add, end = values.append, len(data)
         for inner, offset in value_entry.iter_unpack(self.take(entry, count * value_entry.size)):
-            values.append(self.value(inner, entry + 1 if _LITERAL <= inner <= last_inline else at + offset, depth))
-            entry += value_entry.size
-        return values if keys is None else dict(zip(keys, values, strict=True))
+            # The commonest kinds first. A short string costs too little to be worth counting.
+            if inner == _STRING and (size := data[start := at + offset]) < 128 and start + size < end:
+                add(data[start + 1 : start + 1 + size].decode())
+            elif inner == _INT16:
+                add((offset & 0xFFFF ^ 0x8000) - 0x8000)
+            elif inner == _LITERAL:
+                add(_LITERALS[offset & 255])
+            elif _LITERAL < inner <= last_inline:
+                add(self.value(inner, entry + len(values) * value_entry.size + 1, depth))
+            else:
+                add(self.value(inner, at + offset, depth))
+        return values if keys is None else dict(zip(keys, values))  # noqa: B905 - the keyword is slow
+
+    def keys(self, at: int, entry: int, count: int, large: int) -> tuple[str, ...]:
+        """They lie in order after the entries, and the rows of a table tend to have the same ones."""
+        form = _KEY_ENTRY[large]
+        entries = self.take(entry, count * form.size)
+        first, (last, size) = form.unpack_from(entries)[0], form.unpack_from(entries, len(entries) - form.size)
+        text = self.take(at + first, max(last + size - first, 0))
+        return (_known_keys if len(entries) + len(text) < _CACHED_KEY_BYTES else _keys)(entries, text, first, large)
+
+
+def _keys(entries: bytes, text: bytes, first: int, large: int) -> tuple[str, ...]:
+    keys, end = [], first
+    for offset, size in _KEY_ENTRY[large].iter_unpack(entries):
+        if offset < end:
+            raise ValueError("the keys of a JSON object overlap")
+        end = offset + size
+        keys.append(text[offset - first : end - first].decode())
+    return tuple(keys)
+
+
+_known_keys = lru_cache(512)(_keys)
 
 
 def _opaque(code: int, data: bytes) -> Opaque:

@@ -4,7 +4,6 @@ Text would not do: it turns a DECIMAL into a double and a date into a string, an
 last digit of some doubles. So any document that is not plain is built by JSON_OBJECT and JSON_ARRAY.
 """
 
-import json
 from enum import Enum, auto
 from itertools import groupby
 from typing import Any
@@ -58,6 +57,10 @@ def diffs_literal(column: bytes, diffs: JsonDiffs, dialect: JsonDialect) -> byte
 
 
 def _build(value: Any, dialect: JsonDialect) -> bytes:
+    if isinstance(value, str):
+        return quoted(value.encode())
+    if type(value) is int:
+        return b"%d" % value
     if isinstance(value, dict):
         members = [quoted(key.encode()) + b", " + _build(item, dialect) for key, item in value.items()]
         return b"JSON_OBJECT(%b)" % b", ".join(members)
@@ -67,13 +70,11 @@ def _build(value: Any, dialect: JsonDialect) -> bytes:
         if isinstance(value.value, str):
             return _typed_text(value.type, value.value.encode(), dialect)
         return _typed_bytes(value.type, value.value, dialect)
-    if isinstance(value, str):
-        return quoted(value.encode())
     if isinstance(value, float):
         return double_literal(value)
     if isinstance(value, Unsigned):
         return b"CAST(%d AS UNSIGNED)" % value
-    return json.dumps(value).upper().encode()
+    return b"NULL" if value is None else b"TRUE" if value else b"FALSE"
 
 
 def _typed_text(code: int, text: bytes, dialect: JsonDialect) -> bytes:

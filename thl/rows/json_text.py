@@ -5,6 +5,7 @@ import json
 import math
 import re
 from decimal import Decimal
+from json.encoder import encode_basestring
 from typing import Any
 
 from thl.errors import ReplicatorError
@@ -23,20 +24,24 @@ def json_text(document: Json) -> str:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return encode_basestring(value)
+    if isinstance(value, int):
+        return "true" if value is True else "false" if value is False else str(value)
     if isinstance(value, dict):
-        return "{" + ", ".join([f"{_plain_text(key)}: {_text(item)}" for key, item in value.items()]) + "}"
+        return "{" + ", ".join([f"{encode_basestring(key)}: {_text(item)}" for key, item in value.items()]) + "}"
     if isinstance(value, list):
         return "[" + ", ".join([_text(item) for item in value]) + "]"
     if isinstance(value, float):
         text = double_text(value)
         return text if "." in text or "e" in text else text + ".0"
-    if not isinstance(value, Opaque):
-        return _plain_text(value)
+    if value is None:
+        return "null"
     if isinstance(value.value, str):
         return value.value if value.type == t.NEWDECIMAL else f'"{value.value}"'
     if value.type == t.VAR_STRING:  # 5.7 printed these in base64, later versions as text
-        return _plain_text(value.value.decode(errors="replace"))
-    return _plain_text(f"base64:type{value.type}:{base64.encodebytes(value.value).decode().rstrip()}")
+        return encode_basestring(value.value.decode(errors="replace"))
+    return encode_basestring(f"base64:type{value.type}:{base64.encodebytes(value.value).decode().rstrip()}")
 
 
 def from_text(text: bytes) -> Json:

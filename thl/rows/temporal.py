@@ -8,6 +8,7 @@ from thl.rows import types as t
 
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
 _TWO = tuple(f"{n:02d}" for n in range(1024))
+_number = int.from_bytes
 
 
 def reader(code: int, digits: int) -> Callable[[bytes], str]:
@@ -56,32 +57,40 @@ def _unix(seconds: int, is_zero: bool) -> str:
     return f"{_unix_day(seconds // 86400)} {_TWO[seconds // 3600 % 24]}:{_TWO[seconds // 60 % 60]}:{_TWO[seconds % 60]}"
 
 
-def _with_fraction(digits: int, whole: Callable[[int, int], str]) -> Callable[[int], str]:
-    """The fraction takes a byte for every two digits, at the low end. `whole` gets the rest, and all of it."""
+def _fraction(digits: int) -> tuple[int, int, int, str]:
+    """It takes a byte for every two digits, at the low end: its bits, their mask, its divisor and its format."""
     bits = (digits + 1) // 2 * 8
-    mask, unused, form = (1 << bits) - 1, 10 if digits % 2 else 1, f"%s.%0{digits}d"
-    if not digits:
-        return lambda n: whole(n, n)
-    return lambda n: form % (whole(n >> bits, n), (n & mask) // unused)
+    return bits, (1 << bits) - 1, 10 if digits % 2 else 1, f".%0{digits}d"
 
 
 def _datetime2(digits: int) -> Callable[[bytes], str]:
-    text = _with_fraction(digits, lambda n, _: f"{_day(n >> 17 & 0x3FFFFF)} {_clock(n & 0x1FFFF)}")
-    return lambda data: text(int.from_bytes(data))
+    bits, mask, unused, form = _fraction(digits)
+
+    def read(data: bytes) -> str:
+        n = (whole := _number(data)) >> bits
+        text = f"{_day(n >> 17 & 0x3FFFFF)} {_TWO[n >> 12 & 31]}:{_TWO[n >> 6 & 63]}:{_TWO[n & 63]}"
+        return text + form % ((whole & mask) // unused) if digits else text
+
+    return read
 
 
 def _timestamp2(digits: int) -> Callable[[bytes], str]:
-    text = _with_fraction(digits, lambda seconds, whole: _unix(seconds, not whole))
-    return lambda data: text(int.from_bytes(data))
+    bits, mask, unused, form = _fraction(digits)
+
+    def read(data: bytes) -> str:
+        text = _unix((whole := _number(data)) >> bits, not whole)
+        return text + form % ((whole & mask) // unused) if digits else text
+
+    return read
 
 
 def _time2(digits: int) -> Callable[[bytes], str]:
-    text = _with_fraction(digits, lambda n, _: _clock(n))
-    zero = 0x800000 << (digits + 1) // 2 * 8
+    bits, mask, unused, form = _fraction(digits)
 
     def read(data: bytes) -> str:
-        n = int.from_bytes(data) - zero  # the fraction is negated along with the rest
-        return text(n) if n >= 0 else "-" + text(-n)
+        n = _number(data) - (0x800000 << bits)  # the fraction is negated along with the rest
+        text = _clock(n >> bits) if n >= 0 else "-" + _clock(-n >> bits)
+        return text + form % ((abs(n) & mask) // unused) if digits else text
 
     return read
 

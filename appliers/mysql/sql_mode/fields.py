@@ -56,8 +56,8 @@ class Field:
         elif kind in ("char", "varchar"):  # the plain comparison is there for an index
             match += b" AND ", as_bytes, *literal
         elif code == t.FLOAT or (code == t.DOUBLE and self._dialect is not JsonDialect.TEXT):  # MariaDB's has no -0
-            # With `=`, the optimiser would put the constant in the column's place in ATAN2 too.
-            match = [self._comparable, b" BETWEEN ", *literal, b" AND ", *literal]
+            # With `=` or BETWEEN, the optimiser would put the constant in the column's place in ATAN2 too.
+            match = [self._comparable, b">=", *literal, b" AND ", self._comparable, b"<=", *literal]
             match += b" AND ATAN2(%b,-1)=ATAN2(" % self.name, *literal, b",-1)"
         elif (code in _BYTES or code == t.JSON) and kind not in (*ADDRESS_TYPES, "binary", "varbinary"):
             match = [as_bytes, *literal]
