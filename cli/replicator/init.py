@@ -14,12 +14,14 @@ from cli.app import conf_option, config, printable, service_option, sibling_comm
 from thl.errors import ReplicatorError
 
 SERVER = "[USER@]HOST[:PORT]"
+STDOUT_TARGET = '\n[targets.lines]\ntype = "stdout"\n'
 PasswordFile = Annotated[Path | None, Option(metavar="FILE", help="Without it, a terminal asks for the password.")]
 
 
 def init(
     source: Annotated[str | None, Option(metavar=SERVER, help="The server to replicate from.")] = None,
     target: Annotated[str | None, Option(metavar=SERVER, help="The server to replicate to.")] = None,
+    stdout: Annotated[bool, Option("--stdout", help="Add a target that prints each change as JSON.")] = False,
     source_password_file: PasswordFile = None,
     target_password_file: PasswordFile = None,
     start: Annotated[
@@ -38,7 +40,7 @@ def init(
 
     path = Path(conf_option() or os.environ.get("REPLICATOR_CONFIG") or LOCAL_FILE)
     folder = path.absolute().parent
-    keep_config = systemd and path.exists() and not (source or target or thl_dir)
+    keep_config = systemd and path.exists() and not (source or target or stdout or thl_dir)
     for new_file in [path] * (not keep_config) + [path.with_name(UNIT_NAME)] * systemd:
         if os.path.lexists(new_file):
             raise ReplicatorError(f"{new_file} exists already. Edit it or move it away, or name another with -conf.")
@@ -59,7 +61,7 @@ def init(
         }
         if target or target_password_file:
             tables["targets.replica"] = _login("target", target, target_password_file)
-        _create(path, config_text(tables), 0o600)
+        _create(path, config_text(tables) + STDOUT_TARGET * stdout, 0o600)
     if systemd:
         _write_unit(path.with_name(UNIT_NAME))
     else:

@@ -62,7 +62,8 @@ def _serve(once: bool) -> list[ReplicatorError]:
         service.run()
         return []
     with ExitStack() as display:
-        if sys.stderr.isatty():
+        prints_changes = any(target.type.lower() == "stdout" for target in settings.targets.values())
+        if sys.stderr.isatty() and not (prints_changes and os.isatty(1)):  # bars would draw over the changes
             from cli.replicator.progress import show_progress
 
             display.enter_context(show_progress(service))
