@@ -1,12 +1,13 @@
 """A table as a server defines it now, read from information_schema."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pymysql
 
-from appliers.mysql.server import Connection, query
+from appliers.mysql.server import Connection, query, quote
 
 _BYTEWISE_TYPES = frozenset(
     {"tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "bit", "enum", "set", "binary", "varbinary"}
@@ -17,6 +18,9 @@ _LABEL = re.compile(r"'((?:[^'\\]|''|\\.)*)'", re.DOTALL)
 _ESCAPE = re.compile(r"''|\\.", re.DOTALL)
 _ESCAPED = {"\\0": "\0", "\\n": "\n", "\\r": "\r", "\\Z": "\x1a"}
 _NEEDS_PRIVILEGE = 1227
+_ABSENT = (1049, 1146, 1305, 1360, 1539)
+HIDDEN = (1044, 1142, 1227, 1356, 1370, 1449)  # from this account, or a view whose tables or definer are gone
+_COUNTER = re.compile(rb" AUTO_INCREMENT=\d+")  # an insert, a restart or a rollback can change it
 
 
 class TargetColumn(NamedTuple):
@@ -65,6 +69,37 @@ class _KeyPart(NamedTuple):
     column: str | None  # None for an expression
     prefix: int | None
     index_type: str
+
+
+class Catalogue:
+    """Remembers tables. Someone else may alter one, so each use looks whether its definition is still the same."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._known: dict[tuple[str, str], tuple[str | None, TargetTable | None]] = {}
+
+    def table(self, schema: str, name: str) -> TargetTable | None:
+        """The same object, for as long as it holds."""
+        now = fingerprint(self._connection, "TABLE", schema, name)
+        if (schema, name) not in self._known or self._known[schema, name][0] != now:
+            self._known[schema, name] = now, describe(self._connection, schema, name)
+        return self._known[schema, name][1]
+
+    def forget(self) -> None:
+        """A new trigger or child table leaves a definition as it was."""
+        self._known.clear()
+
+
+def fingerprint(connection: Connection, kind: str, *path: str) -> str | None:
+    """Changes with an object's definition. None if there is no such object. `kind` is a word for SHOW CREATE."""
+    try:
+        row = query(connection, f"SHOW CREATE {kind} {quote(*path)}")[0]
+    except pymysql.Error as error:
+        if error.args[0] not in _ABSENT + HIDDEN:
+            raise
+        return None if error.args[0] in _ABSENT else "hidden"
+    text = b"\0".join(value if isinstance(value, bytes) else str(value).encode() for value in row)
+    return hashlib.sha256(_COUNTER.sub(b"", text)).hexdigest()
 
 
 def describe(connection: Connection, schema: str, name: str) -> TargetTable | None:

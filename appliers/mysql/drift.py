@@ -1,6 +1,7 @@
 """Finds the row that a target refused, and sets it beside what the target has."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import pymysql
@@ -24,6 +25,7 @@ _CAUSES = {
 }
 _ALIASES = {1022: _DUPLICATE, 1169: _DUPLICATE, 1586: _DUPLICATE, 1216: _NO_PARENT, 1217: _HAS_CHILDREN}
 _SHOWN_CHARACTERS = 200
+_INTEGER_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 
 Row = dict[int, tuple[Column, Value]]  # by the target's column index
 
@@ -47,12 +49,27 @@ def explain_drift(
         query(connection, "ROLLBACK TO thl_drift")
         return _ALIASES.get(code, code)
 
+    try:
+        targets = {change.table: lookup(change.table) for change in rows}
+    except ReplicatorError as differs:  # it was altered since its first rows
+        return differs
     for change in rows:
         if attempt(change) is not None:
             for single in _single_rows(change):
                 if (code := attempt(single)) is not None:
-                    return _report(connection, single, lookup(change.table), code) if code in _CAUSES else None
+                    return _report(connection, single, targets[change.table], code) if code in _CAUSES else None
     return None
+
+
+def explain_lone_row(
+    connection: Connection, rows: list[Rows], lookup: Callable[[Table], TargetTable], error: Exception
+) -> ReplicatorError | None:
+    """For changes that cannot be tried again: if they are one row, it is the one at fault."""
+    code = _MISSING if isinstance(error, RowCountError) else _ALIASES.get(error.args[0], error.args[0])
+    singles = list(islice((single for change in rows for single in _single_rows(change)), 2))
+    if len(singles) != 1 or code not in _CAUSES:
+        return None
+    return _report(connection, singles[0], lookup(singles[0].table), code)
 
 
 def _single_rows(rows: Rows) -> Iterator[Rows]:
@@ -101,17 +118,15 @@ def _named(table: Table, target: TargetTable, image: Image | None) -> Row:
     return row
 
 
-_INTEGER_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
-
-
 def _find(connection: Connection, target: TargetTable, row: Row, keys: list[tuple[int, ...]]) -> list[str]:
     """The target's rows that share one of these keys with `row`."""
     names = [column.name for column in target.columns]
+    shown = (f"CONCAT({quote(c.name)})" if c.data_type == "time" else quote(c.name) for c in target.columns)
+    select = f"SELECT {', '.join(shown)} FROM {quote(target.schema, target.name)}"
     found = []
     for key in keys:
         if key and all(index in row for index in key):
             where = " AND ".join(f"{quote(names[index])} = {literal(*row[index]).decode()}" for index in key)
-            select = f"SELECT {', '.join(map(quote, names))} FROM {quote(target.schema, target.name)}"
             for values in query(connection, f"{select} WHERE {where} LIMIT 1"):
                 found.append(_line(zip(names, map(_text, values), strict=True)))
     return list(dict.fromkeys(found))

@@ -1,12 +1,13 @@
 """Decides, table by table, how freely row changes may be rearranged, and turns them into steps."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
 from appliers.mysql import compatibility
 from appliers.mysql.binlog_mode import BinlogEncoder
-from appliers.mysql.catalogue import TargetTable, describe
+from appliers.mysql.catalogue import Catalogue, TargetTable
 from appliers.mysql.merge import join_inserts, merge
 from appliers.mysql.server import Connection, Server
 from appliers.mysql.settings import MySQLSettings
@@ -16,6 +17,7 @@ from thl.events import INSERT, Rows
 from thl.tables import Table
 
 _MAX_CACHED_TABLES = 10_000
+_RECHECKS_PER_S = 100
 
 
 class Freedom(Enum):
@@ -35,8 +37,9 @@ class Planner:
         self, connection: Connection, server: Server, settings: MySQLSettings, mode: str, max_packet: int
     ) -> None:
         self._connection, self._server, self._settings, self._mode = connection, server, settings, mode
-        self.routes: dict[Table, Route] = {}  # of tables that were compared with the target's since the last DDL
-        self._targets: dict[tuple[str, str], TargetTable | None] = {}
+        self.routes: dict[Table, Route] = {}  # of tables that were compared with the target's just now
+        self._earlier: dict[Table, Route] = {}  # and of all since the last DDL
+        self._catalogue, self._rechecked_at = Catalogue(connection), time.monotonic()
         self._plain: RowEncoder = BinlogEncoder(server, max_packet, coalesce=False)
         self._fast: RowEncoder = BinlogEncoder(server, max_packet, coalesce=True)
         self._sql = SqlEncoder(self.target, server, max_packet) if mode == "sql" else None
@@ -46,13 +49,21 @@ class Planner:
     def forget(self) -> None:
         """Table definitions may have changed."""
         self.routes.clear()
-        self._targets.clear()
+        self._earlier.clear()
+        self._catalogue.forget()
         if self._sql:
             self._sql.forget()
 
+    def recheck(self) -> None:
+        """Someone may have altered a table on the target, so look at each again before its next rows."""
+        self.routes.clear()
+        self._rechecked_at = time.monotonic()
+
     def trim(self) -> None:
-        if len(self.routes) > _MAX_CACHED_TABLES:
+        if len(self._earlier) > _MAX_CACHED_TABLES:
             self.forget()
+        elif time.monotonic() - self._rechecked_at > 1 + len(self.routes) / _RECHECKS_PER_S:
+            self.recheck()
 
     def target(self, table: Table) -> TargetTable:
         return self.route(table).target
@@ -61,15 +72,18 @@ class Planner:
         """Refuses a table that would misread the rows. Uses the connection, unless `routes` has the table."""
         if route := self.routes.get(table):
             return route
-        name = table.schema, table.name
-        if name not in self._targets:
-            self._targets[name] = describe(self._connection, *name)
-        target = self._targets[name]
+        target = self._catalogue.table(table.schema, table.name)
+        if route := self._earlier.get(table):
+            if route.target is target:
+                self.routes[table] = route
+                return route
+            if self._sql:
+                self._sql.forget()
         compatibility.check(table, target, self._mode, self._server.family)
         assert target is not None
         if self._sql:
             refuse_inexact(self._connection, self._server, target, guarded_triggers=self._settings.guarded_triggers)
-        route = self.routes[table] = Route(target, self._freedom(table, target))
+        route = self.routes[table] = self._earlier[table] = Route(target, self._freedom(table, target))
         return route
 
     def _freedom(self, table: Table, target: TargetTable) -> Freedom:

@@ -1,7 +1,5 @@
 """What shows, after a crash, whether a DDL statement ran."""
 
-import hashlib
-import re
 from collections import Counter
 from enum import Enum, auto
 from itertools import pairwise
@@ -9,7 +7,7 @@ from typing import NamedTuple
 
 import pymysql
 
-from appliers.mysql.catalogue import describe
+from appliers.mysql.catalogue import HIDDEN, describe, fingerprint
 from appliers.mysql.server import Connection, query, quote
 from thl.events import Statement
 from thl.sql import Kind, Name, Summary, tokens
@@ -20,9 +18,6 @@ _SHOWN_AS = {
 }
 # Running these twice in a row leaves what running them once does.
 REPEATABLE = frozenset({"TRUNCATE", "ANALYZE", "OPTIMIZE", "REPAIR", "FLUSH", "GRANT", "SET"})
-_ABSENT = (1049, 1146, 1305, 1360, 1539)
-_HIDDEN = (1044, 1142, 1227, 1356, 1370, 1449)  # from this account, or a view whose tables or definer are gone
-_COUNTER = re.compile(rb" AUTO_INCREMENT=\d+")  # a restart or a rollback can change it
 
 
 class Probe(NamedTuple):
@@ -80,14 +75,7 @@ def look(connection: Connection, probe: Probe) -> str | None:
         return _innodb_id(connection, schema, name)
     if what == "DATA":
         return _checksum(connection, schema, name)
-    try:
-        row = query(connection, f"SHOW CREATE {what} {quote(schema, name) if name else quote(schema)}")[0]
-    except pymysql.Error as error:
-        if error.args[0] not in _ABSENT + _HIDDEN:
-            raise
-        return None if error.args[0] in _ABSENT else "hidden"
-    text = b"\0".join(value if isinstance(value, bytes) else str(value).encode() for value in row)
-    return hashlib.sha256(_COUNTER.sub(b"", text)).hexdigest()
+    return fingerprint(connection, what, schema, name) if name else fingerprint(connection, what, schema)
 
 
 def _innodb_id(connection: Connection, schema: str, name: str) -> str | None:
@@ -97,7 +85,7 @@ def _innodb_id(connection: Connection, schema: str, name: str) -> str | None:
             sql = f"SELECT table_id FROM information_schema.{view} WHERE CAST(name AS BINARY) = %s"
             return next((str(table_id) for (table_id,) in query(connection, sql, f"{schema}/{name}")), None)
         except pymysql.Error as error:
-            if error.args[0] not in (1109, *_HIDDEN):
+            if error.args[0] not in (1109, *HIDDEN):
                 raise
     return None
 
