@@ -47,7 +47,7 @@ class KafkaApplier(Applier):
     settings: KafkaSettings
 
     _producer: Producer | None = None
-    _in_transaction = False
+    _in_transaction = _interrupted = False
 
     def open(self) -> None:
         settings = self.settings
@@ -145,6 +145,9 @@ class KafkaApplier(Applier):
             with self._cluster.explained(f"write to the topic {self._topic}"):
                 self._producer.poll(0)  # or the client's reports would pile up while the log is idle
 
+    def interrupt(self) -> None:
+        self._interrupted = True
+
     def reset(self) -> None:
         self._claim(None)
 
@@ -182,6 +185,8 @@ class KafkaApplier(Applier):
         assert self._producer is not None
         waiting, deadline = -1, 0.0
         while (left := self._producer.flush(0.5)) and not self._failures:
+            if self._interrupted:
+                raise timed_out("told to stop waiting")
             if left != waiting:
                 waiting, deadline = left, time.monotonic() + PATIENCE_S
             elif time.monotonic() > deadline:

@@ -78,8 +78,8 @@ class Cluster:
     def explained(self, action: str) -> Iterator[None]:
         try:
             yield
-        except KafkaException as failure:
-            error: KafkaError = failure.args[0]
+        except (KafkaException, SystemError) as failure:
+            error = _kafka_error(failure)
             cause = f"Cannot {action} on {self.brokers}: {error.str().rstrip('.')}."
             if error.code() in _LASTING:
                 raise ReplicatorError(f"{cause} {_LASTING[error.code()]}") from failure
@@ -88,6 +88,17 @@ class Cluster:
             else:
                 advice = "Check that the brokers are up, and the client's security settings."
             raise RetryableError(f"{cause} {advice}") from failure
+
+
+def _kafka_error(failure: BaseException) -> KafkaError:
+    """After a fatal error the client still runs the callbacks that are due, and each wraps it in a SystemError."""
+    cause: BaseException | None = failure
+    while isinstance(cause, SystemError):
+        cause = cause.__cause__
+    if not isinstance(cause, KafkaException):
+        raise failure
+    error: KafkaError = cause.args[0]
+    return error
 
 
 def timed_out(cause: str) -> KafkaException:

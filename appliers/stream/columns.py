@@ -25,8 +25,8 @@ class Columns:
             if fact := _unknown_fact(column):
                 raise ReplicatorError(
                     f"The {fact} of column {column.name or place + 1} of {table} at this point of the log is unknown, "
-                    "and a stream never guesses. See why with `replicator schema show`, and give the table's CREATE "
-                    "TABLE as of this seqno to `replicator schema set`."
+                    "and a stream never guesses. See why with `replicator schema show`, and write the table's CREATE "
+                    "TABLE of that time into a file for `replicator schema set FILE --seqno SEQNO`."
                 )
         self.key = tuple(table.columns[place].name for place in table.key or () if not table.columns[place].hidden)
         self._all = [(place, column.name, stream_converter(column)) for place, column in self.visible]

@@ -13,10 +13,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import trustme
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition, cimpl
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition, cimpl
 from confluent_kafka.admin import AdminClient
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
 
+from appliers.kafka.dolphinbeat import schema
 from replicator.demo.install import cached
 from tests.support.servers import free_port
 from tests.support.waiting import wait_until
@@ -33,6 +34,21 @@ _POM = f"""<project xmlns="http://maven.apache.org/POM/4.0.0">
 </project>"""
 
 
+def dolphinbeat_operations(messages):
+    """By the rules of DolphinBeat's consumer: only the next seq counts, and another producer voids an open group."""
+    operations, payloads, last = [], [], None
+    for message in (schema.Message.FromString(each.value()) for each in messages):
+        if last is None or message.seq == last.seq + 1:
+            payloads = (
+                [*payloads, message.payload] if last and last.producer_id == message.producer_id else [message.payload]
+            )
+            last = message
+            if not message.more_fragment:
+                operations += schema.Payload.FromString(b"".join(payloads)).ops
+                payloads = []
+    return operations
+
+
 class Kafka:
     """A cluster that is already there."""
 
@@ -44,6 +60,13 @@ class Kafka:
 
     def admin(self):
         return AdminClient({"bootstrap.servers": self.brokers, "log_level": 0})
+
+    def produce(self, topic, messages):
+        """Each is a partition, a value and headers."""
+        producer = Producer({"bootstrap.servers": self.brokers, "enable.idempotence": True, "log_level": 0})
+        for partition, value, headers in messages:
+            producer.produce(topic, value, partition=partition, headers=headers)
+        assert producer.flush(90) == 0
 
     def messages(self, topic, isolation="read_committed"):
         """All that a plain consumer finds, each partition's in order."""

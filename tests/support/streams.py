@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from contextlib import contextmanager
 
 from tests.support.product import Service, login
@@ -28,6 +29,25 @@ class Stream(Service):
 
     def consume(self, *flags):
         return parse(self.output("replicator", "consume", "--position", "position.json", *flags))
+
+    @contextmanager
+    def running(self):
+        """The service in the background, until a kill -9 ends it."""
+        with self.start() as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    @contextmanager
+    def following(self):
+        """The file that `replicator consume --follow` prints to."""
+        path, command = self.home / "followed", ["replicator", "consume", "--follow", "-c", self.config]
+        with path.open("w") as file, subprocess.Popen(command, stdout=file) as process:
+            try:
+                yield path
+            finally:
+                process.kill()
 
     def refusal(self):
         """What a run that must fail says, and the changes that it delivered before."""
