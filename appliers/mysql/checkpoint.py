@@ -34,8 +34,9 @@ class CheckpointTable:
     """Its times are in UTC."""
 
     def __init__(self, connection: Connection, schema: str) -> None:
-        self._connection, self._schema = connection, schema
+        self._connection, self.schema = connection, schema
         self._table = quote(schema, "trep_commit_seqno")
+        self.has_row = False
 
     def read(self) -> Checkpoint | None:
         """Writes nothing, because the server may yet turn out to be the source."""
@@ -45,6 +46,7 @@ class CheckpointTable:
             if error.args[0] in (ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR):
                 return None
             raise
+        self.has_row = bool(found)
         if not found:
             return None
         try:
@@ -62,14 +64,15 @@ class CheckpointTable:
     def create(self) -> None:
         """Only if it is missing: even IF NOT EXISTS needs the privilege, and is logged."""
         exists = "SELECT 1 FROM information_schema.tables WHERE table_schema = %s AND table_name = 'trep_commit_seqno'"
-        if not query(self._connection, exists, self._schema):
-            query(self._connection, f"CREATE DATABASE IF NOT EXISTS {quote(self._schema)}")
+        if not query(self._connection, exists, self.schema):
+            query(self._connection, f"CREATE DATABASE IF NOT EXISTS {quote(self.schema)}")
             query(self._connection, f"CREATE TABLE {self._table} {_DEFINITION}")
 
     def delete(self) -> None:
         query(self._connection, f"DELETE FROM {self._table}")
+        self.has_row = False
 
-    def write(self, checkpoint: Checkpoint, now: float, *, first: bool) -> Step:
+    def write(self, checkpoint: Checkpoint, now: float) -> Step:
         def text(value: str) -> str:
             return f"_utf8mb4 X'{value.encode().hex()}'"
 
@@ -83,6 +86,6 @@ class CheckpointTable:
             f"update_timestamp={utc(now)}, extract_timestamp={utc(checkpoint.time)}, "
             f"checkpoint={text(json.dumps(checkpoint.as_dict()))}"
         )
-        if first:
+        if not self.has_row:
             return Step(f"INSERT INTO {self._table} SET task_id=0, shard_id='#UNKNOWN', {values}".encode(), 1)
         return Step(f"UPDATE {self._table} SET {values} WHERE task_id=0".encode(), 1)
