@@ -255,6 +255,44 @@ def test_a_stored_value_that_the_target_computes_otherwise(link):
     assert pair.on_target("SELECT COUNT(*) FROM t WHERE day = '2020-01-02'") == ((2,),)
 
 
+@pytest.mark.parametrize("version", ["8.4", *(pytest.param(v, marks=full) for v in ("5.7", "mariadb"))])
+def test_generated_values_of_many_types_pass_their_check(link, version):
+    pair = link(version, version)
+    generated = {
+        "CHAR(9) CHARSET latin1": "CONCAT(s, ' ')",
+        "TINYINT": "n * 100",  # out of range, which the source lets pass
+        "FLOAT": "n / 3",
+        "DECIMAL(5,2)": "1 / n",
+        "JSON": "JSON_OBJECT('s', s, 'n', n / 4)",
+        "ENUM('a')": "s",
+        "POINT": "POINT(n, 1)",
+    }
+    columns = (f"g{n} {declared} AS ({value}) STORED" for n, (declared, value) in enumerate(generated.items()))
+    pair.on_source(
+        "SET sql_mode = ''",
+        f"CREATE TABLE logged (id INT PRIMARY KEY, s VARCHAR(5), n INT, {', '.join(columns)})",
+        "INSERT logged (id, s, n) VALUES (1, 'a', 0), (2, 'é', 7), (3, NULL, NULL)",
+        "ALTER TABLE logged COMMENT 'filled'",
+        "UPDATE logged SET n = n + 1",
+        "ALTER TABLE logged COMMENT 'merged'",
+        "SET binlog_row_image = MINIMAL",
+        "UPDATE logged SET id = id + 10, s = 'b'",
+        "INSERT logged (id, n) VALUES (4, 4)",
+    )
+    pair.assert_exact()
+
+
+@pytest.mark.parametrize("version", ["8.4", pytest.param("mariadb", marks=full)])
+def test_defaults_that_differ_each_time(link, version):
+    pair = link(version, version)
+    pair.on_source(
+        "CREATE TABLE t (id INT PRIMARY KEY, u CHAR(36) DEFAULT (UUID()), at DATETIME(6) DEFAULT (NOW(6)))",
+        "SET binlog_row_image = MINIMAL",
+        "INSERT t (id) VALUES (1)",
+    )
+    pair.assert_exact()
+
+
 def test_a_row_over_the_packet_limit_and_odd_global_settings(link):
     options = "--max-allowed-packet=1M", "--sql-mode=ANSI,TRADITIONAL,NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH"
     with Server("8.4", *options) as target:
