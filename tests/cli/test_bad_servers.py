@@ -131,6 +131,25 @@ def test_target_is_the_source(service, source, name):
     assert not source.sql(f"SHOW DATABASES LIKE 'tungsten_{name}'")
 
 
+def test_two_targets_on_one_server(service):
+    service.sections["targets.twin"] = dict(service.sections["targets.replica"])
+    service.save()
+    done = service.attempt("replicator", "run", "--once")
+    assert done.returncode == 78 and "targets replica and twin are both" in done.stderr
+    change(service, "targets.twin", host="localhost")
+    assert "It is the same server as target replica" in refusal(service, "check")
+
+
+def test_check_finds_a_missing_or_wrong_key(service):
+    change(service, "thl", key_file="first.key")
+    assert "thl keygen" in refusal(service, "check")
+    for key in ("first.key", "second.key"):
+        service.output("thl", "keygen", key)
+    service.catch_up()
+    change(service, "thl", key_file="second.key")
+    assert "Use the key file that it was written with" in refusal(service, "check")
+
+
 def test_check_goes_on_past_a_server_that_is_down(service):
     change(service, "source", port=free_port())
     report = refusal(service, "check")
