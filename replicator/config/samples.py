@@ -17,8 +17,8 @@ def config_text(tables: Mapping[str, Mapping[str, object]]) -> str:
     """The sample with these keys set. "" names the top level, and a table that is not named is commented out."""
     lines, table = [], ""
     for line in (SAMPLES / "replicator.toml").read_text(encoding="utf-8").splitlines():
-        if line.startswith("["):
-            table = line.strip("[]")
+        if line.startswith(("[", "# [")):
+            table = line.strip("# []")
         key = line.removeprefix("# ").partition(" = ")[0]
         if table not in tables:
             line = f"# {line}" if line and not line.startswith("#") else line
