@@ -2,7 +2,8 @@
 
 import struct
 from collections.abc import Callable
-from functools import lru_cache, partial
+from dataclasses import dataclass
+from functools import partial
 from typing import Final
 
 from replicator.analysis.ledger import Account, Ledger
@@ -24,9 +25,14 @@ _MAX_CACHED: Final = 4096
 
 _time = struct.Struct("<I").unpack_from
 _server_id = struct.Struct("<5xI").unpack_from
-_query_header = struct.Struct("<23xiB2xH").unpack_from  # seconds taken, schema bytes, status bytes
+_query_header = struct.Struct("<I19xiB2xH").unpack_from  # time, seconds taken, schema bytes, status bytes
 _STATUS_AT: Final = 32
-_parse_table_map = lru_cache(_MAX_CACHED)(parse_table_map)
+
+
+@dataclass(slots=True)
+class _Mapped:
+    table: Table
+    shapes: dict[int, tuple[bytes, int, Account]]  # by event type: the last shape, the offset past it, its account
 
 
 class Follower:
@@ -40,8 +46,8 @@ class Follower:
         self._server_id = self._created = 0  # from the last format description
         self._earlier_bytes = 0  # in the files before this one
         self._clock = self._clocked_bytes = 0  # the last commit's time, and the bytes up to its end
-        self._tables: dict[bytes, Table] = {}  # by id, which holds for one transaction
-        self._shapes: dict[tuple[Table | None, int], tuple[bytes, Account]] = {}  # the last, by table and event type
+        self._mapped: dict[bytes, _Mapped] = {}  # by table id, which holds for one transaction
+        self._parsed: dict[bytes, _Mapped] = {}  # by table map
         self._reset()
 
     def _reset(self) -> None:
@@ -52,7 +58,7 @@ class Follower:
         self._sql = b""  # the event that has its first statement
         self._xid = ""
         self._file_bytes = 0  # of a LOAD DATA whose statement is yet to come
-        self._tables.clear()
+        self._mapped.clear()
         self._ledger.touched.clear()
 
     def handlers(self) -> dict[int, Callable[[bytes], None]]:
@@ -93,9 +99,10 @@ class Follower:
         if kind in _ANNOTATIONS:
             return excerpt(raw[_ANNOTATIONS[kind] : len(raw) - self.checksum_bytes])
         if kind == codes.TABLE_MAP:
-            return str(_parse_table_map(raw[_FLAGS_AT : len(raw) - self.checksum_bytes], self.family))
+            table_map = raw[_FLAGS_AT : len(raw) - self.checksum_bytes]
+            return str((self._parsed.get(table_map) or self._parse(table_map)).table)
         if kind in ACTIONS:
-            return str(self._tables.get(raw[_BODY:_FLAGS_AT], ""))
+            return str(mapped.table) if (mapped := self._mapped.get(raw[_BODY:_FLAGS_AT])) else ""
         if kind == codes.ROTATE:
             return excerpt(raw[_BODY + 8 : len(raw) - self.checksum_bytes])
         return _gtid_text(raw) if kind in (*_MYSQL_GTIDS, codes.MARIADB_GTID) else ""
@@ -105,6 +112,7 @@ class Follower:
     def other(self, raw: bytes) -> None:
         if raw[4] == codes.FORMAT_DESCRIPTION:
             (self._created,), (self._server_id,) = _time(raw), _server_id(raw)
+            self._parsed.clear()  # the other family reads the same table map differently
         if not self._gtid and not self._began and not self._is_relay_log:  # where these have the replica's time
             if (time := _time(raw)[0]) and time != self._clock:  # the events that a server makes up have none
                 self._set_clock(time)
@@ -173,28 +181,38 @@ class Follower:
     # Changes
 
     def _table_map(self, raw: bytes) -> None:
-        self._began_time = self._began_time or _time(raw)[0]
+        if not self._began_time:
+            (self._began_time,) = _time(raw)
         table_map = raw[_FLAGS_AT : len(raw) - self.checksum_bytes]
-        self._tables[raw[_BODY:_FLAGS_AT]] = _parse_table_map(table_map, self.family)
+        self._mapped[raw[_BODY:_FLAGS_AT]] = self._parsed.get(table_map) or self._parse(table_map)
+
+    def _parse(self, table_map: bytes) -> _Mapped:
+        if len(self._parsed) >= _MAX_CACHED:
+            self._parsed.clear()
+        return self._parsed.setdefault(table_map, _Mapped(parse_table_map(table_map, self.family), {}))
 
     def _rows(self, raw: bytes) -> None:
         """Most are shaped like the last of their table and type, and need no parsing up to their images."""
-        key, size = (self._tables.get(raw[_BODY:_FLAGS_AT]), raw[4]), len(raw)
-        if (known := self._shapes.get(key)) and raw.startswith(known[0], _SHAPE_AT):
-            self._ledger.add_to(known[1], raw[: size - self.checksum_bytes], _SHAPE_AT + len(known[0]), size)
-            return
+        mapped = self._mapped.get(raw[_BODY:_FLAGS_AT])
+        if mapped and (last := mapped.shapes.get(raw[4])):
+            shape, start, account = last
+            if raw[_SHAPE_AT:start] == shape:
+                size = len(raw)
+                self._ledger.add_to(account, raw[: size - self.checksum_bytes], start, size)
+                return
+        self._rows_of_a_new_shape(raw, mapped)
+
+    def _rows_of_a_new_shape(self, raw: bytes, mapped: _Mapped | None) -> None:
         try:
-            rows = parse_rows(raw, self.checksum_bytes, self._tables)
+            rows = parse_rows(raw, self.checksum_bytes, {raw[_BODY:_FLAGS_AT]: mapped.table} if mapped else {})
         except UnmappedError as error:
             self._began_earlier(error)
             return
-        if rows:
-            account = self._ledger.add_rows(rows, size)
-            if len(self._shapes) >= _MAX_CACHED:
-                self._shapes.clear()
+        if rows and mapped:
+            account = self._ledger.add_rows(rows, len(raw))
             if raw[4] < codes.WRITE_ROWS_COMPRESSED:
-                images_at = size - self.checksum_bytes - len(rows.data) + images_start(rows)
-                self._shapes[key] = raw[_SHAPE_AT:images_at], account
+                start = len(raw) - self.checksum_bytes - len(rows.data) + images_start(rows)
+                mapped.shapes[raw[4]] = raw[_SHAPE_AT:start], start, account
 
     def _annotation(self, raw: bytes) -> None:
         self._sql = self._sql or raw
@@ -203,27 +221,30 @@ class Follower:
         self._file_bytes += len(raw)
 
     def _query(self, raw: bytes) -> None:
-        sql = query.query_text(raw, self.checksum_bytes)
-        ran_s, schema_bytes, status_bytes = _query_header(raw)
+        time, ran_s, schema_bytes, status_bytes = _query_header(raw)
+        schema_end = _STATUS_AT + status_bytes + schema_bytes
+        if raw[4] == codes.QUERY and not raw[schema_end]:
+            sql = raw[schema_end + 1 : len(raw) - self.checksum_bytes]
+        else:
+            sql = query.query_text(raw, self.checksum_bytes)
         if ran_s > self._ran_s:
             self._ran_s = ran_s
         if sql == b"BEGIN" or sql.startswith(b"XA START "):
-            self._explicit, (self._began_time,) = True, _time(raw)
+            self._explicit, self._began_time = True, time
             self._began = self._file, self.start, self._earlier_bytes + self.start
         elif sql in (b"COMMIT", b"ROLLBACK") or (self._explicit and sql.startswith(b"XA ROLLBACK ")):
             self._commit(raw)
         elif sql.startswith(b"XA END "):
             self._xid = excerpt(sql.removeprefix(b"XA END "))
         else:
-            self._began_time = self._began_time or _time(raw)[0]
+            self._began_time = self._began_time or time
             if sql.startswith((b"SAVEPOINT ", b"ROLLBACK TO ")):
                 return
             self._sql = self._sql or raw
             if sql.startswith((b"XA COMMIT ", b"XA ROLLBACK ")):
                 self._began_time = self._ledger.decide(excerpt(sql.split(b" ", 2)[2]), self._began_time)
             else:
-                schema_at = _STATUS_AT + status_bytes
-                written = known_writes(raw[schema_at : schema_at + schema_bytes], sql)
+                written = known_writes(raw[schema_end - schema_bytes : schema_end], sql)
                 written = written or writes(query.parse_statement(raw, sql, self.family))
                 self._ledger.add_statement(written, len(raw) + self._file_bytes)
                 self._file_bytes = 0

@@ -1,7 +1,8 @@
 """Credits changes to their tables, and remembers what the open transactions have done."""
 
 from collections.abc import Callable
-from typing import Final, NamedTuple
+from dataclasses import dataclass
+from typing import Final
 
 from replicator.analysis.report import Report, TableUsage, Usage
 from replicator.analysis.statements import Writes
@@ -14,7 +15,8 @@ from thl.tables import Family, Table
 _MAX_PREPARED: Final = 100_000
 
 
-class Account(NamedTuple):
+@dataclass(slots=True)
+class Account:
     """Where row events of one shape are credited."""
 
     table: TableUsage
@@ -41,8 +43,7 @@ class Ledger:
         return account
 
     def add_to(self, account: Account, data: bytes, start: int, size: int) -> None:
-        table, usage, count_rows = account
-        changed = count_rows(data, start)
+        table, usage, changed = account.table, account.usage, account.count_rows(data, start)
         usage.bytes += size
         usage.events += 1
         usage.rows += changed

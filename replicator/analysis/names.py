@@ -1,4 +1,4 @@
-"""Event types by the names that SHOW BINLOG EVENTS gives them."""
+"""Event types by the names that SHOW BINLOG EVENTS gives them, each as one word."""
 
 from typing import Final
 

@@ -32,11 +32,9 @@ def known_writes(schema: bytes, sql: bytes) -> Writes | None:
 
 def writes(statement: Statement) -> Writes:
     """There are no tables unless it inserts, updates or deletes."""
-    if head := _HEAD.match(statement.sql):
-        statement = statement._replace(sql=head[0])
     summary = summarize(statement)
     found = (_ACTIONS[summary.verb], summary.objects) if summary.verb in _ACTIONS else (INSERT, ())
-    if head:
+    if summary.objects and (head := _HEAD.match(statement.sql)):
         if len(_by_head) >= _MAX_CACHED:
             _by_head.clear()
         _by_head[statement.schema.encode(), head[0]] = found

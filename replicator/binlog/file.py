@@ -65,8 +65,7 @@ class BinlogFile:
 
         A copy that starts midway has the offsets of its original. A relay log has its source's, with gaps.
         """
-        size: int
-        _, _, _, size, end, _ = codes.HEADER.unpack_from(header)
+        _, _, _, size, end, _ = _unpack(header)
         agrees = not end or (end - size) % (1 << 32) in (offset % (1 << 32), logged_offset)
         if not codes.HEADER_BYTES <= size <= codes.MAX_EVENT_BYTES or not (agrees or self.is_relay_log):
             raise self.damaged(offset, f"its length, {size}, is false")
@@ -80,13 +79,14 @@ class BinlogFile:
 
 
 def _unpack(header: bytes) -> tuple[int, ...]:
-    return codes.HEADER.unpack(header.ljust(codes.HEADER_BYTES, b"\0"))
+    return codes.HEADER.unpack_from(header.ljust(codes.HEADER_BYTES, b"\0"))
 
 
 def _whole_events(data: bytes) -> tuple[list[bytes], int]:
     events, at, total = [], 0, len(data)
     shortest = codes.HEADER_BYTES
-    while at + shortest <= total:
+    last_header = total - shortest
+    while at <= last_header:
         (size,) = _size_at(data, at)
         if size < shortest or (end := at + size) > total:
             break

@@ -72,7 +72,7 @@ def sections(report: Report) -> Iterator[Section]:
     if report.timeline.pieces:
         yield _pieces(report.timeline.pieces)
     limit = duration(report.long.limit)
-    yield _ranked(f"Large transactions, over {size(report.large.limit)}", report.large, lambda found: found.bytes)
+    yield _ranked(f"Large transactions, over {report.large.limit:,} bytes", report.large, lambda found: found.bytes)
     yield _ranked(f"Long transactions, open for over {limit}", report.long, lambda found: found.seconds)
     if report.slow.count:
         yield _ranked(f"Slow statements, running for over {limit}", report.slow, lambda found: found.seconds)
@@ -84,7 +84,9 @@ def _pieces(pieces: list[Piece]) -> Section:
     fastest, rows = max(piece.rate for piece in pieces), []
     for number, piece in enumerate(pieces, 1):
         times = moment(piece.start_time), moment(piece.end_time), duration(piece.seconds)
-        rows.append(Row([str(number), *times, f"{size(piece.rate)}/s"], piece.rate / fastest))
+        rows.append(
+            Row([str(number), *times, f"{'' if piece.seconds else 'over '}{size(piece.rate)}/s"], piece.rate / fastest)
+        )
     return Section(f"Pieces of {pieces[0].bytes:,} bytes", [">#", "From", "To", ">Took", ">Rate"], rows)
 
 
@@ -92,7 +94,12 @@ def _ranked(title: str, ranking: Ranking, measure: Callable[[Transaction], int])
     listed, rows = ranking.worst_first(), []
     for found in listed:
         end = found.end if found.end_file == found.file else f"{found.end_file}:{found.end}"
-        cells = [f"{found.bytes:,}", f"{found.rows:,}", moment(found.start_time), duration(found.seconds)]
+        cells = [
+            f"{found.bytes:,}",
+            f"{found.rows:,}" if found.rows else "-",
+            moment(found.start_time),
+            duration(found.seconds),
+        ]
         rows.append(
             Row([*cells, f"{found.file}:{found.start}-{end}"], measure(found) / measure(listed[0]), _detail(found))
         )

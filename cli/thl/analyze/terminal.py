@@ -51,7 +51,7 @@ def _section(section: Section) -> Iterator[str]:
         return
     table = [[heading.lstrip(">") for heading in section.headings], *([*map(_line, row.cells)] for row in section.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    room = min(shutil.get_terminal_size((100, 24)).columns - sum(widths) - 2 * len(widths) - 2, _LONGEST_BAR)
+    room = min(shutil.get_terminal_size((120, 24)).columns - sum(widths) - 2 * len(widths) - 2, _LONGEST_BAR)
 
     def aligned(cells: list[str]) -> str:
         padded = zip(
