@@ -24,7 +24,8 @@ def parse_format(raw: bytes) -> Format:
         raise ValueError("it describes a binlog format that is not version 4 with CRC-32 or no checksums")
     # The checksum is of the event as it will be once the file is closed.
     closed = raw[:17] + struct.pack("<H", flags & ~codes.FILE_IN_USE) + raw[codes.HEADER_BYTES :]
-    if raw[-5] and crc32(closed) != CRC_OF_INTACT:
+    # It holds exactly if checksums are on, so damage cannot turn them off.
+    if (crc32(closed[:-5] + b"\x01" + closed[-4:]) == CRC_OF_INTACT) != raw[-5]:
         raise ValueError("its checksum is wrong")
     family = Family.MARIADB if b"mariadb" in server.lower() else Family.MYSQL
     return Format(family, 4 * raw[-5], created, bool(started))
