@@ -43,7 +43,9 @@ class Actions:
     ) -> list[str]:
         """Orders last until the stage is next put online. One that is online already keeps its own."""
         with self._acting():
-            stages, limited = self._monitor.stages(target), self._limited(target) if limit else []
+            held = self._held(target)
+            stages = [stage for stage in self._monitor.stages(target) if stage not in held]
+            limited = [stage for stage in self._limited(target) if limit and stage not in held]
             if busy := [stage for stage in stages if stage.shown_state is State.STOPPING]:
                 raise ReplicatorError(f"{busy[0].name} is still going offline. Try `trepctl offline -immediate`.")
             skipping = self._skipping(target) if skip else None
@@ -63,6 +65,7 @@ class Actions:
                 stage.start()
         _wait(lambda: all(stage.state is not State.CONNECTING or stage.error for stage in starting), _ONLINE_WITHIN_S)
         notes = _overtaken(until, {stage.name: stage.started_from for stage in limited if isinstance(stage, Runner)})
+        notes += [f"{runner.name} has auto_online = false. Name it with -target to start it." for runner in held]
         if skipping and (had := skipping.started_from) and max(last for _, last in skip) <= had.seqno:
             notes.append(f"{skipping.name} was at seqno {had.seqno} already, so nothing is skipped.")
         return notes + [str(stage.error) for stage in starting if stage.error]
@@ -181,6 +184,11 @@ class Actions:
             alone = f" -target {first.target.name}" if isinstance(first := online[0], Runner) else ""
             raise ReplicatorError(f"{first.name} is online. Run `trepctl offline{alone}` first. {otherwise}".strip())
 
+    def _held(self, target: str | None) -> list[Runner]:
+        """An `online` that was meant for the others must not roll a recovery target past its place."""
+        runners = self._monitor.runners(target)
+        return [each for each in runners if len(runners) > 1 and not (each.target.auto_online or each.running)]
+
     def _limited(self, target: str | None) -> list[Stage]:
         """Extraction has a limit only where there are no targets: the log may become the only copy of a change."""
         return [*self._monitor.runners(target)] or [self._pipeline.intake]
@@ -195,7 +203,8 @@ class Actions:
 
     def _skipping(self, target: str | None) -> Runner:
         """A skip loses a transaction, so it never spreads to a second target."""
-        stopped = [runner for runner in self._monitor.runners(target) if not runner.running]
+        held = self._held(target)
+        stopped = [runner for runner in self._monitor.runners(target) if not runner.running and runner not in held]
         runner = stopped[0] if len(stopped) == 1 else self._only_runner(target)
         self._require_offline([runner])
         return runner

@@ -208,7 +208,7 @@ class Runner(Stage):
         finally:
             self._count_committed(applier)
             if self.tally:
-                self.tally.rolled_back()
+                self.tally.ended_at(self._counted)
 
     def _stop_if_at_limit(self, applier: Applier, reached: Checkpoint, complete_at: float) -> None:
         if (limit := self.limit) and limit.is_met(reached.seqno, reached.position, complete_at):

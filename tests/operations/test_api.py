@@ -82,6 +82,29 @@ def test_a_drifted_row_from_alarm_to_repair(shop):
             subprocess.run(["promtool", "check", "metrics"], input=get(port, "/metrics")[1], text=True, check=True)
 
 
+@pytest.mark.full
+def test_rows_are_counted_once_when_a_batch_fails_midway(shop):
+    service, port = shop.service, serve(shop.service)
+    with running(service):
+        shop.open()
+        settle(service)
+        trepctl(service, "offline -target replica")
+        shop.target.sql(f"INSERT INTO {shop.table} VALUES (3, 'drift')")
+        shop.insert(1, 2, 3, 4)
+        for image in ("FULL", "MINIMAL"):
+            shop.source.sql(f"SET binlog_row_image = {image}", f"UPDATE {shop.table} SET note = '{image}'")
+        shop.insert_large(100)
+        trepctl(service, "flush")
+        trepctl(service, "online")
+        trepctl(service, "wait -state OFFLINE:ERROR -limit 90")
+        assert metrics(port)["target_rows_total/insert/replica"] == 2
+        shop.target.sql(f"DELETE FROM {shop.table} WHERE id = 3")
+        trepctl(service, "online")
+        settle(service)
+        trepctl(service, "offline")
+        assert [metrics(port)[f"target_rows_total/{op}/replica"] for op in ("insert", "update")] == [44, 8]
+
+
 def test_the_schema_is_served_over_tls_to_holders_of_the_token(shop):
     service, ca = shop.service, trustme.CA()
     port, odd = serve(service, ca), "a/b {é}?%"
@@ -168,6 +191,7 @@ def test_monitoring_alone_or_an_opt_in_may_go_without_tls(tmp_path):
     Api(listen="0.0.0.0:2112", token_file=token, allow_plaintext=True).verify()
 
 
+@pytest.mark.full
 def test_a_taken_port_fails_the_start_but_not_a_single_run(shop):
     with socket.create_server(("127.0.0.1", serve(shop.service))):
         done = shop.service.attempt("replicator", "run")

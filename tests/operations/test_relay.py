@@ -166,6 +166,7 @@ def test_a_diverged_history_is_refused_but_the_same_one_extracted_again_is_not(s
         assert status(second)["maximumStoredSeqNo"] == "4"
 
 
+@pytest.mark.full
 def test_a_lost_log_goes_on_from_the_checkpoint_unless_the_upstream_has_purged_it(shop, stack):
     first = extractor(shop, stack, file_size=1)
     second = applier(shop, stack, port := serve(first))

@@ -78,6 +78,7 @@ def test_skip_a_transaction(shop, stack):
     assert (book.blocks, difference(shop.source, shop.target, shop.schema)) == ([], None)
 
 
+@pytest.mark.full
 def test_recover_to_a_point_in_time(shop, stack):
     book = Runbook("Recover to a point in time", shop, stack)
     spare = book.servers["db3"] = stack.enter_context(Server("8.4"))
@@ -99,6 +100,7 @@ def test_recover_to_a_point_in_time(shop, stack):
     mistake = re.findall(r"SEQ# = (\d+)", book.next().partition("DELETE")[0])[-1]
     book.words["2000"] = int(mistake) - 1
     book.next()
+    assert "Name it with -target" in shop.service.attempt("trepctl", "online").stderr
     assert (book.blocks, spare.sql(f"SELECT id FROM {shop.table}"), shop.ids()) == ([], ((1,), (2,), (3,)), [4])
 
 
@@ -129,6 +131,7 @@ def test_promote_a_target(shop, stack, source_is_lost):
         assert (difference(new, old, shop.schema), old.sql("SELECT @@read_only")) == (None, ((1,),))
 
 
+@pytest.mark.full
 def test_rotate_a_key_and_upgrade(shop, stack):
     service, key = shop.service, shop.service.home / "alpha.key"
     service.sections["thl"]["key_file"] = str(key)

@@ -195,6 +195,7 @@ def test_each_kind_of_limit_stops_exactly(shop):
         assert shop.ids() == [*range(1, 9), *large]
 
 
+@pytest.mark.full
 def test_without_targets_the_limit_is_extraction_s_and_a_statement_is_a_heartbeat_too(servers):
     source = servers("8.4", "--binlog-format=STATEMENT")
     with Service("lone", {"source": login(source)}) as service, running(service):
@@ -214,6 +215,23 @@ def test_without_targets_the_limit_is_extraction_s_and_a_statement_is_a_heartbea
             source.sql("SET GLOBAL read_only = OFF")
 
 
+@pytest.mark.full
+def test_a_heartbeat_needs_three_privileges_and_passes_an_unfiltered_target(shop):
+    service, user = shop.service, shop.schema
+    unlogged = "SET sql_log_bin = 0"
+    reading = f"GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {user}"
+    shop.source.sql(unlogged, f"CREATE USER {user}", reading)
+    service.sections["source"]["user"] = user
+    del shop.replica["do"]
+    service.save()
+    with running(service):
+        [grant] = re.findall(r"GRANT .* TO", refusal(service, "heartbeat"))
+        shop.source.sql(unlogged, f"{grant} {user}")
+        trepctl(service, "heartbeat")
+        assert settle(service) == 2
+
+
+@pytest.mark.full
 def test_a_delayed_target_rolls_forward_on_demand_and_can_stay_offline_at_start(shop):
     service = shop.service
     shop.replica |= {"delay": "1h", "auto_online": False}
@@ -275,6 +293,7 @@ def test_position_reset_and_from_event(shop):
     assert difference(shop.source, shop.target, shop.schema) is None
 
 
+@pytest.mark.full
 def test_a_standby_says_so_and_takes_no_orders(shop):
     sections = {**shop.service.sections, "thl": {}}
     with running(shop.service), Service(shop.service.name, sections) as second, running(second, "STANDBY"):
