@@ -1,5 +1,6 @@
 """`replicator consume`: a Kafka target's topic as JSON lines."""
 
+import signal
 import sys
 import time
 from importlib.util import find_spec
@@ -15,6 +16,7 @@ from thl.errors import ConfigError, ReplicatorError
 
 if TYPE_CHECKING:
     from appliers.kafka.consumer import Position, Reader
+    from appliers.kafka.settings import KafkaSettings
 
 _SAVE_EVERY_S = 1.0
 _LONGEST_POSITION = 1 << 20
@@ -40,8 +42,9 @@ def consume(
     from appliers.kafka.consumer import GapError, Reader
 
     start_logging(verbose=False)
-    brokers, topic, client = (brokers, topic, {}) if brokers and topic else _configured(target)
-    with Reader(brokers, topic, position=_load(position), client=client) as reader:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the position is saved
+    kafka = _configured(target) if topic is None else _named(brokers, topic)
+    with Reader(kafka.brokers, kafka.topic, position=_load(position), client=kafka.properties()) as reader:
         while True:
             try:
                 return _print(reader, follow, position)
@@ -52,15 +55,29 @@ def consume(
                 reader.position = gap.resume
 
 
-def _configured(name: str | None) -> tuple[str, str, dict[str, str]]:
+def _named(brokers: str | None, topic: str) -> "KafkaSettings":
+    from pydantic import ValidationError
+
+    from appliers.kafka.settings import KafkaSettings
+
+    try:
+        return KafkaSettings.model_validate({"brokers": brokers, "topic": topic})
+    except ValidationError as failure:
+        first = failure.errors()[0]
+        raise typer.BadParameter(
+            first["msg"].removeprefix("Value error, "), param_hint=f"--{first['loc'][0]}"
+        ) from None
+
+
+def _configured(name: str | None) -> "KafkaSettings":
     settings = config()
     targets = {each.name: each for each in settings.targets.values() if each.type.lower() == "kafka"}
     if not targets:
         raise ConfigError(f"{settings.path} has no Kafka target. Name the topic with --brokers and --topic.")
     if name not in targets and (name or len(targets) > 1):
         raise typer.BadParameter(f"must be one of {', '.join(targets)}", param_hint="--target")
-    chosen = targets[name or next(iter(targets))].settings
-    return chosen.brokers, chosen.topic, chosen.properties()
+    chosen: KafkaSettings = targets[name or next(iter(targets))].settings
+    return chosen
 
 
 def _print(reader: "Reader", follow: bool, path: Path | None) -> None:

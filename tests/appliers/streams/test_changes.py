@@ -5,8 +5,10 @@ import time
 
 import pytest
 
+from tests.support.cases import CASES
 from tests.support.product import log_position
-from tests.support.streams import Stream, brief, numbers, started
+from tests.support.servers import Server
+from tests.support.streams import Stream, brief, numbers, parse, started
 
 VERSIONS = ["8.4", *(pytest.param(version, marks=pytest.mark.full) for version in ("5.7", "mariadb"))]
 
@@ -120,3 +122,19 @@ def test_only_what_was_committed_and_wanted_arrives_and_its_end_is_marked(server
         changes = stream.news()
     assert [change["after"]["id"] for change in changes] == list(range(1, 303))
     assert numbers(changes) == [*((0, n, n == 299) for n in range(300)), (1, 0, True), (5, 0, True)]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version", ["5.7", "8.4", "mariadb"])
+def test_every_replay_case_streams_and_reads_back_from_dolphinbeat_as_on_stdout(real_kafka, version):
+    with Server(version) as source, started(Stream(source, real_kafka.target("dolphinbeat"))) as stream:
+        stream.sections["targets.lines"] = {"type": "stdout"}
+        stream.save()
+        cases = [case for case in CASES if case.gtid and case.runs_between(version, version)]
+        for case in cases:
+            case.run_on(source)
+        printed = parse(stream.catch_up(timeout=900))
+        read = parse(stream.output("replicator", "consume", timeout=900))
+    assert {change["source"]["db"] for change in printed} >= {case.schemas[0] for case in cases}
+    for expected, found in zip(printed, read, strict=True):
+        assert found == expected

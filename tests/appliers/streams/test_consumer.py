@@ -85,6 +85,11 @@ def test_a_damaged_message_is_an_error(mock_kafka):
         read(mock_kafka)
 
 
+def test_flags_that_name_no_topic_are_bad_usage(mock_kafka):
+    done = consume(mock_kafka, "--topic", "a b")
+    assert (done.returncode, "--topic: must be a name" in done.stderr) == (2, True), done.stderr
+
+
 def test_positions_are_read_as_written_and_no_other_way():
     assert Position.loads('{"version": 1, "stream": 9, "seq": 12, "offsets": {"0": 7}}\r\n') == (9, 12, {0: 7})
     for text in ("", "[]", "[" * 100_000, '{"version": 1, "stream": 9, "seq": 12, "offsets": {"0": -1}}'):

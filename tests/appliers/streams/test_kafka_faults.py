@@ -5,8 +5,8 @@ import json
 import random
 import shutil
 import signal
-import threading
-from contextlib import contextmanager
+import time
+from functools import partial
 
 import pytest
 from confluent_kafka import KafkaError
@@ -21,35 +21,34 @@ TABLE = "CREATE TABLE t (id INT PRIMARY KEY, pad TEXT)"
 FORMATS = pytest.mark.parametrize("format", ["json", "dolphinbeat"])
 
 
-@contextmanager
-def writing(stream, pad, pause_s):
-    """Inserts ids from 0 up, three to a transaction, until the block ends."""
-    done = threading.Event()
+class Traffic:
+    """Inserts ids from 0 up, three to a transaction."""
 
-    def write():
-        with stream.source.connect(database=stream.schema) as connection, connection.cursor() as cursor:
-            for first in itertools.count(0, 3):
-                cursor.execute(
-                    f"INSERT INTO t VALUES ({first}, ''), ({first + 1}, REPEAT('x', {pad})), ({first + 2}, '')"
-                )
-                if done.wait(pause_s):
-                    return
+    def __init__(self, kafka, stream, pad):
+        self.kafka, self.stream, self.pad = kafka, stream, pad
+        self.firsts, self.chance = itertools.count(0, 3), random.Random(1)
 
-    writer = threading.Thread(target=write)
-    writer.start()
-    try:
-        yield
-    finally:
-        done.set()
-        writer.join()
+    def burst(self):
+        """Returns at a random moment of its way to Kafka."""
+        firsts = itertools.islice(self.firsts, 10)
+        rows = (f"({n}, ''), ({n + 1}, REPEAT('x', {self.pad})), ({n + 2}, '')" for n in firsts)
+        self.stream.sql(*(f"INSERT INTO t VALUES {each}" for each in rows))
+        time.sleep(self.chance.random() / 30)
 
+    def flow(self, commits):
+        """Has the running service commit this often, and leaves it busy."""
+        for _ in range(commits):
+            before = self._checkpoints()
+            self.burst()
+            wait_until(partial(self._has_passed, before), 240)
+        self.burst()
 
-def await_commits(kafka, stream, count):
-    topic = stream.target["topic"] + "-checkpoint"
-    goal = len(kafka.messages(topic)) + count
-    log = stream.home / "service.log"
-    wait_until(lambda: " ERROR " in log.read_text() or len(kafka.messages(topic)) >= goal, 240)
-    assert " ERROR " not in log.read_text()
+    def _checkpoints(self):
+        return len(self.kafka.messages(self.stream.target["topic"] + "-checkpoint"))
+
+    def _has_passed(self, checkpoints):
+        assert " ERROR " not in (self.stream.home / "service.log").read_text()
+        return self._checkpoints() > checkpoints
 
 
 def assert_whole(kafka, stream, changes):
@@ -67,16 +66,16 @@ def test_kills_and_broker_errors(servers, mock_kafka, format):
     kafka, passing = mock_kafka, [KafkaError.NOT_ENOUGH_REPLICAS, KafkaError.NOT_LEADER_FOR_PARTITION]
     target = kafka.target(format, max_message_size="4KB", **{"client.compression.type": "zstd"})
     with started(Stream(servers(), target), TABLE) as stream:
-        with writing(stream, 3000 if format == "json" else 9000, 0.05):
-            for request, errors in [
-                (PRODUCE, [0, *passing, 0, 0, KafkaError.UNKNOWN, KafkaError._TRANSPORT]),
-                (END_TXN, [KafkaError.COORDINATOR_NOT_AVAILABLE, KafkaError.PRODUCER_FENCED]),
-                (PRODUCE, [0, 0, KafkaError.OUT_OF_ORDER_SEQUENCE_NUMBER]),
-            ]:
-                with stream.running():
-                    await_commits(kafka, stream, 2)
-                    kafka.fail(request, *errors)
-                    await_commits(kafka, stream, 6)
+        traffic = Traffic(kafka, stream, 3000 if format == "json" else 9000)
+        for request, errors in [
+            (PRODUCE, [0, *passing, 0, 0, KafkaError.UNKNOWN, KafkaError._TRANSPORT]),
+            (END_TXN, [KafkaError.COORDINATOR_NOT_AVAILABLE, KafkaError.PRODUCER_FENCED]),
+            (PRODUCE, [0, 0, KafkaError.OUT_OF_ORDER_SEQUENCE_NUMBER]),
+        ]:
+            with stream.running():
+                traffic.flow(1)
+                kafka.fail(request, *errors)
+                traffic.flow(4)
         stream.catch_up()
         kafka.fail(FETCH, KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError._TRANSPORT)
         assert_whole(kafka, stream, stream.consume())
@@ -86,17 +85,18 @@ def test_kills_and_broker_errors(servers, mock_kafka, format):
 @pytest.mark.full
 @FORMATS
 def test_kills_of_the_service_and_of_a_real_broker(servers, own_kafka, format):
-    kafka, chance = own_kafka, random.Random(1)
+    kafka = own_kafka
     with started(Stream(servers(), kafka.target(format, max_message_size="16KB")), TABLE) as stream:
         with stream.following() as followed:
-            with writing(stream, 9000 if format == "json" else 50000, 0.03):
-                for turn in range(10):
-                    with stream.running():
-                        await_commits(kafka, stream, chance.randint(2, 6))
-                        if turn % 5 == 2:
-                            kafka.kill()
-                            kafka.start()
-                            await_commits(kafka, stream, 3)
+            traffic = Traffic(kafka, stream, 9000 if format == "json" else 50000)
+            for turn in range(8):
+                with stream.running():
+                    traffic.flow(2)
+                    if turn % 4 == 2:
+                        kafka.kill()
+                        traffic.burst()
+                        kafka.start()
+                        traffic.flow(2)
             changes = stream.news()
             assert_whole(kafka, stream, changes)
             wait_until(lambda: followed.read_bytes().count(b"\n") >= len(changes))
@@ -107,15 +107,20 @@ def test_kills_of_the_service_and_of_a_real_broker(servers, own_kafka, format):
 @FORMATS
 def test_an_old_leader_that_wakes_adds_no_repeats_and_moves_no_checkpoint_back(servers, real_kafka, format):
     kafka, target = real_kafka, real_kafka.target(format)
-    with started(Stream(servers(), target), TABLE) as old, Stream(servers(), target) as new:
-        with writing(old, 100, 0.005), old.running() as leader:
+    with (
+        started(Stream(servers(), target), TABLE) as old,
+        Stream(servers(), target) as new,
+    ):  # of two names, so no election
+        traffic = Traffic(kafka, old, 9000)
+        with old.running() as leader:
             for _ in range(3):
-                await_commits(kafka, old, 3)
+                traffic.flow(2)
                 leader.send_signal(signal.SIGSTOP)
+                traffic.burst()
                 shutil.rmtree(new.thl_dir, ignore_errors=True)
                 new.catch_up()
                 leader.send_signal(signal.SIGCONT)
-            await_commits(kafka, old, 3)
+            traffic.flow(2)
         assert "Another replicator took the topic over" in (old.home / "service.log").read_text()
         assert_whole(kafka, old, old.news())
     seqnos = [

@@ -31,6 +31,21 @@ def ids(changes):
     return [change["after"]["id"] for change in changes]
 
 
+def test_two_commands_show_a_change(servers, tmp_path):
+    source, schema = servers(), f"s{os.urandom(4).hex()}"
+    init = ["replicator", "init", "--source", f"root@127.0.0.1:{source.port}", "--stdout", "--start", "current"]
+    subprocess.run(init, cwd=tmp_path, stdin=subprocess.DEVNULL, check=True)
+    with subprocess.Popen(
+        ["replicator", "run"], cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as service:
+        try:
+            assert any(b"Extracting" in line for line in service.stderr)
+            source.sql(f"CREATE DATABASE {schema}")
+            assert json.loads(service.stdout.readline())["sql"] == f"CREATE DATABASE {schema}"
+        finally:
+            service.kill()
+
+
 def test_a_restart_goes_on_from_the_checkpoint(stream):
     stream.sql("INSERT INTO t VALUES (1)")
     assert ids(stream.news()) == [1]
