@@ -44,7 +44,7 @@ class Index(NamedTuple):
     unique: bool = False
     prefixes: tuple[int, ...] = ()  # a length for each column, 0 for all of it
     hashed: bool = False  # declared USING HASH
-    implied: bool = False  # made for a foreign key, and dropped once another index serves it
+    implied: bool = False  # not declared: made for a foreign key, or a PRIMARY that a table map gave
 
 
 class Definition(NamedTuple):

@@ -29,6 +29,7 @@ _BEFORE_ALL: Final = -2
 # Going back to the catalogue may take this long at a stretch, and from then on this share of the time.
 _SURVEY_BURST_S: Final = 30
 _SURVEY_SHARE: Final = 0.25
+_SURVEYS_IN_PLACE: Final = 3  # with no event stored between them: a source may make new gaps as fast as we ask
 
 
 class SchemaHistory:
@@ -48,6 +49,7 @@ class SchemaHistory:
         self._wanted: set[Name] = set()  # tables that the catalogue may know better
         self._asked: set[tuple[Name, int, bytes]] = set()  # by last DDL and table map, so that none is asked twice
         self._next_survey_at = -float("inf")
+        self._surveys_in_place = 0
 
     # Extraction
 
@@ -72,9 +74,10 @@ class SchemaHistory:
             with self._lock:
                 lessons.adopt(schemas, found)
             self._wanted.clear()
+            self._surveys_in_place += 1
         with self._lock:
             self._supplies.take_in(schemas)
-        self.save()
+        self._write()
         if reload:
             self._request.unlink(missing_ok=True)
 
@@ -97,7 +100,7 @@ class SchemaHistory:
         with self._lock:
             self._rewind(_BEFORE_ALL)
         self._asked.clear()
-        self.save()
+        self._write()
 
     @property
     def wants_resume(self) -> bool:
@@ -107,7 +110,8 @@ class SchemaHistory:
 
     @property
     def _survey_due(self) -> bool:
-        return bool(self._wanted) and time.monotonic() >= self._next_survey_at
+        allowed = self._surveys_in_place < _SURVEYS_IN_PLACE and time.monotonic() >= self._next_survey_at
+        return allowed and bool(self._wanted)
 
     @property
     def reload_requested(self) -> bool:
@@ -139,6 +143,8 @@ class SchemaHistory:
                 table = matching.described(learned, table)
             if matching.decodable(table):
                 schemas.set_unnamed(name, None)
+                if table.key is None and not lessons.pending(schemas):
+                    self._want(name, table.table_map)
                 return table
             # Lessons hold all that the catalogue could say, unless the table changed and no DDL was logged.
             if difference or value is None or not lessons.pending(schemas):
@@ -170,6 +176,10 @@ class SchemaHistory:
 
     def save(self) -> None:
         """Makes all that was followed durable. Call it before the events reach the THL."""
+        self._surveys_in_place = 0
+        self._write()
+
+    def _write(self) -> None:
         if self._schemas.versions.superseded > 2 * KEPT_VERSIONS:
             self._compact()
         versions = self._schemas.versions.all

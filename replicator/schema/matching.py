@@ -55,17 +55,18 @@ def _most_hidden(definition: Definition, family: Family) -> int:
     """Hidden columns come last. Some MySQL versions log one for each indexed expression; MariaDB logs its hashes."""
     if family == Family.MYSQL:
         return sum(index.columns.count("") for index in definition.indexes)
+    return sum(_maybe_hashed(index, definition) for index in definition.indexes)
+
+
+def _maybe_hashed(index: Index, definition: Definition) -> bool:
+    if not index.unique or index.name == PRIMARY:
+        return False
     sizes = {
         field.name.lower(): field.meta if field.type in (t.STRING, t.VARCHAR) and field.meta is not None else 1 << 16
         for field in definition.fields
         if field.type in t.STRINGS or field.type == t.GEOMETRY
     }
-
-    def long(index: Index) -> bool:
-        parts = zip(index.columns, index.prefixes, strict=True)
-        return sum(4 * prefix or sizes.get(name, 8) for name, prefix in parts) > _LONGEST_PLAIN_KEY
-
-    return sum(index.unique and index.name != PRIMARY and (index.hashed or long(index)) for index in definition.indexes)
+    return index.hashed or sum(sizes.get(name, 8) for name in index.columns) > _LONGEST_PLAIN_KEY
 
 
 def _is_hidden(column: Column, family: Family) -> bool:
@@ -112,7 +113,10 @@ def _key(
         if index.name != PRIMARY:
             if any(columns[place].nullable or fields[place].role == "virtual" for place in key):
                 continue
-            if any(index.prefixes) or any(column.hidden for column in columns if family == Family.MARIADB):
+            cut = [columns[place] for place, prefix in zip(key, index.prefixes, strict=True) if prefix]
+            if any(column.type != t.BLOB or column.meta > 1 for column in cut):
+                continue
+            if cut or (family == Family.MARIADB and columns[-1].hidden and _maybe_hashed(index, definition)):
                 return None  # whether the server counts this one depends on its lengths and the engine
         return tuple(dict.fromkeys(key + row_end))
     return ()
@@ -135,6 +139,6 @@ def observed(table: Table) -> Definition | None:
         for c in columns
     )
     key = tuple(table.columns[place].name.lower() for place in table.key or ())
-    indexes = [Index(PRIMARY, key, True, (0,) * len(key))] if key else []
+    indexes = [Index(PRIMARY, key, True, (0,) * len(key), implied=True)] if key else []
     indexes += [Index("", ("",), True, (0,), hashed=True)] * (len(table.columns) - len(columns))
     return Definition(fields, tuple(indexes), indexes_known=False)

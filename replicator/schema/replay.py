@@ -8,6 +8,7 @@ from replicator.schema.ddl.reshape import altered, unaltered
 from replicator.schema.definition import Database, Definition, Unknown
 from replicator.schema.schemas import Known, Schemas
 from thl.charsets import statement_text
+from thl.errors import ReplicatorError
 from thl.events import Statement
 from thl.sql import Name, Summary, UnreadableError
 from thl.tables import Family
@@ -77,7 +78,7 @@ class _Forwards:
             case op.Lose(name, reason):
                 self._lose(name, reason)
             case op.CreateDatabase(schema, charset, maybe):
-                if not maybe or (schemas.database(schema) is None and schemas.setting("listed")):
+                if not maybe or schemas.database_absent(schema):
                     _empty(schemas, schema, Database(charset, listed=True))
             case op.AlterDatabase(schema, charset):
                 schemas.set_database(schema, (schemas.database(schema) or Database())._replace(charset=charset))
@@ -93,7 +94,7 @@ class _Forwards:
                 self._lose(name, "it says IF NOT EXISTS, and the table may have existed")
         elif not isinstance(create.body, Name):
             self._reshape(name, Definition((), charset=self._database_charset(name)), create.body)
-        elif self.statement.thread_specific:
+        elif self._temporary(create.body) or (self.statement.thread_specific and not create.replaces):
             self._lose(name, "it may copy a temporary table")
         elif isinstance(model := schemas.table(create.body), Definition):
             schemas.set_table(name, model)
@@ -105,7 +106,7 @@ class _Forwards:
             if not isinstance(old, Definition):
                 raise UnreadableError(_NOT_KNOWN)
             self.schemas.set_table(name, altered(old, change, self.statement.family, self._database_charset(name)))
-        except UnreadableError as error:
+        except (UnreadableError, ReplicatorError) as error:
             self._lose(name, str(error))
 
     def _rename(self, rename: op.Rename) -> None:
@@ -152,9 +153,15 @@ def _empty(schemas: Schemas, schema: str, database: Database | None) -> None:
 
 def undo(schemas: Schemas, statement: Statement, summary: Summary) -> None:
     """Turns the state after a statement into the state before it, forgetting what the statement destroyed."""
-    if summary.temporary:
-        return
-    for operation in reversed(op.operations(statement, summary)):
+    try:
+        _undo(schemas, statement, [] if summary.temporary else op.operations(statement, summary))
+    except Exception:  # a fault of ours must not stop extraction
+        for name in summary.objects or (op.EVERY_TABLE,):
+            _forget(schemas, name, CHANGED_SINCE)
+
+
+def _undo(schemas: Schemas, statement: Statement, operations: list[op.Operation]) -> None:
+    for operation in reversed(operations):
         match operation:
             case op.Create(name, _, maybe, replaces):
                 if not maybe:  # if it did create the table, knowing it early does no harm

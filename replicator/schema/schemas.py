@@ -36,8 +36,9 @@ class Schemas:
 
     def put(self, group: str, name: str, value: Any) -> None:
         packed, before = msgpack.packb(value), self.versions.of(group, name)
-        # DDL on a table is kept even if it tells nothing new: what is learned later holds back to it and no further.
-        if packed != (before[-1].packed if before else NOTHING) or (self.by_ddl and group.startswith(_TABLES)):
+        # DDL is kept even if it tells nothing new: what is learned later holds back to it and no further.
+        is_ddl = self.by_ddl and group.startswith((_TABLES, _DATABASES))
+        if is_ddl or packed != (before[-1].packed if before else NOTHING):
             self.versions.add(Version(self.seqno, group, name, self.by_ddl, packed))
 
     def setting(self, name: str) -> Any:
@@ -97,6 +98,10 @@ class Schemas:
     def database(self, schema: str) -> Database | None:
         stored = self.versions.get(_DATABASES, self.fold(Name(schema, "")).schema)
         return Database(*stored) if stored else None
+
+    def database_absent(self, schema: str) -> bool:
+        versions = self.versions.of(_DATABASES, self.fold(Name(schema, "")).schema)
+        return versions[-1].packed == NOTHING if versions else bool(self.setting("listed"))
 
     def set_database(self, schema: str, value: Database | None) -> None:
         self.put(_DATABASES, self.fold(Name(schema, "")).schema, value)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 from replicator.binlog.codes import FIRST_OFFSET
 from replicator.schema import replay
 from replicator.schema.ddl.operations import summarize_ddl
-from replicator.schema.definition import Database, Definition, Unknown
+from replicator.schema.definition import Database, Definition
 from replicator.schema.schemas import Known, Schemas
 from replicator.schema.versions import Versions
 from thl.errors import ReplicatorError, RetryableError
@@ -130,7 +130,7 @@ def _touched(backlog: _Ddl) -> set[Name]:
 
 def _blur(schemas: Schemas, name: Name) -> None:
     for table in [name] if name.name else schemas.tables(name.schema):
-        schemas.set_table(table, Unknown("it kept changing while the catalogue was read"))
+        schemas.set_table(table, replay.CHANGED_SINCE)
     if not name.name:
         schemas.set_database(name.schema, Database())
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Final
 
+from replicator.schema.ddl.datatypes import read_charset
 from replicator.schema.ddl.elements import Elements, read_column_name
 from replicator.schema.definition import PRIMARY
 from thl.sql import Name, Reader
@@ -22,7 +23,7 @@ class Alteration(Elements):
     dropped_constraints: dict[str, bool] = field(default_factory=dict)
     renamed_indexes: dict[str, str] = field(default_factory=dict)
     by_server: bool = False  # the server wrote the text
-    converts: bool = False  # CONVERT TO CHARACTER SET
+    converts: str = ""  # CONVERT TO this character set
     new_name: Name | None = None
     split_off: Name | None = None  # a partition becomes this table
     absorbed: Name | None = None  # this table becomes a partition
@@ -72,8 +73,12 @@ def _clause(reader: Reader, change: Alteration) -> None:
         _rename(reader, change)
     elif reader.take_any(*_HARMLESS) or reader.take("WITH", "VALIDATION"):
         reader.skip_to({","})
+    elif reader.take("CONVERT", "TO"):
+        change.converts = read_charset(reader) or "default"
+        read_charset(reader)  # its collation
+    elif reader.at("PARTITION"):  # at which the options would end before they began
+        raise reader.unexpected()
     else:
-        change.converts |= reader.take("CONVERT", "TO")
         change.read_options(reader, ",", "PARTITION")
 
 

@@ -106,10 +106,10 @@ class DataType:
         return with_labels(Field(name, "", code, meta, charset=charset), labels if len(labels) == count else None)
 
 
-def converted(field: Field, charset: str | None, family: Family) -> Field:
+def converted(field: Field, charset: str, family: Family) -> Field:
     """After CONVERT TO CHARACTER SET, which keeps room for as many characters as before."""
-    if not field.textual or field.charset == "binary":
-        return field
+    if field.charset in (None, "binary"):  # an unknown one may be binary, which stays
+        return field._replace(meta=None) if field.type in t.STRINGS and not field.charset else field
     if field.labelled:
         return with_labels(field._replace(charset=charset), reread(field.labels, field.charset, charset))
     if not field.charset or field.meta is None:
@@ -192,4 +192,6 @@ def read_charset(reader: Reader) -> str | None:
     charset = reader.next().text.lower().partition("_")[0]
     if collation and charset in ("default", "uca1400"):
         return ""
-    return "utf8mb3" if charset == "utf8" else charset
+    if charset == "utf8":
+        return "utf8mb4" if "INTERPRET_UTF8_AS_UTF8MB4" in sql_mode(reader.statement) else "utf8mb3"
+    return charset

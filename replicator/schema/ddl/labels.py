@@ -36,13 +36,13 @@ class Label(NamedTuple):
         return text if text is None or charset == "binary" else text.rstrip(" ")
 
 
-def reread(labels: tuple[str, ...] | None, old: str | None, new: str | None) -> tuple[str, ...] | None:
+def reread(labels: tuple[str, ...] | None, old: str | None, new: str) -> tuple[str, ...] | None:
     """CONVERT TO keeps a label's bytes, and so garbles it unless both character sets read them alike."""
-    if not (labels and old and new):
+    if not (labels and old):
         return None
     text = "".join(labels)
     both_utf8 = old.startswith("utf8") and new.startswith("utf8") and _holds(new, text)
-    both_ascii = text.isascii() and _NOT_ASCII.isdisjoint((old, new)) and not ("sjis" in (old, new) and "\\" in text)
+    both_ascii = text.isascii() and _NOT_ASCII.isdisjoint((old, new))
     return labels if old == new or both_utf8 or both_ascii else None
 
 

@@ -7,6 +7,8 @@ from replicator.schema.ddl.datatypes import converted
 from replicator.schema.ddl.elements import ColumnClause, IndexClause
 from replicator.schema.ddl.labels import without_lost_labels
 from replicator.schema.definition import PRIMARY, Definition, Field, Index
+from thl.charsets import max_bytes
+from thl.rows import types as t
 from thl.sql import UnreadableError
 from thl.tables import Family
 
@@ -14,11 +16,12 @@ _NO_SUCH_COLUMN: Final = "it names a column that the history does not have"
 
 
 def altered(old: Definition, change: Alteration, family: Family, database_charset: str | None) -> Definition:
-    if change.converts and change.charset == "default":
+    if change.converts == "default":
         raise UnreadableError("its DEFAULT character set may be that of the session's database")
-    charset = database_charset if change.charset == "default" else change.charset or old.charset
+    charset = database_charset if change.charset == "default" else change.charset or change.converts or old.charset
     clauses = _effective(old, change)
-    fields, names = _fields(old, change, [c for c in clauses if isinstance(c, ColumnClause)], family, charset)
+    columns = [clause for clause in clauses if isinstance(clause, ColumnClause)]
+    fields, names = _fields(old, change, columns, family, change.converts or charset)
     indexes, indexes_known = _kept_indexes(old, change, names)
     for clause in clauses:
         for index in clause.indexes if isinstance(clause, ColumnClause) else [clause.index]:
@@ -30,6 +33,7 @@ def altered(old: Definition, change: Alteration, family: Family, database_charse
     by_name = {field.name.lower(): field for field in fields}
     if len(by_name) < len(fields):
         raise UnreadableError("it adds a column that the history already has")
+    indexes = [_fitted(index, by_name) for index in indexes]
     indexes.sort(key=lambda index: _rank(index, by_name))
     versioned = old.versioned if change.versioned is None else change.versioned
     return Definition(tuple(fields), tuple(indexes), charset, versioned, indexes_known)
@@ -64,6 +68,8 @@ def _fields(
     needed.update(name for name, (_, conditional) in change.renamed.items() if not conditional)
     if needed - existing:
         raise UnreadableError(_NO_SUCH_COLUMN)
+    if changed.keys() & change.renamed:
+        raise UnreadableError("it renames and changes the same column")
     if change.converts:
         for column in columns:
             column.declared.charset = "binary" if column.declared.charset == "binary" else None
@@ -75,7 +81,7 @@ def _fields(
         if name in changed:
             field = changed[name].resolve(family, charset)
         elif change.converts:
-            field = converted(field, charset, family)
+            field = converted(field, change.converts, family)
         fields.append(field._replace(name=change.renamed[name][0]) if name in change.renamed else field)
         names[name] = fields[-1].name.lower()
     added: dict[str, Field] = {}
@@ -114,8 +120,10 @@ def _kept_indexes(old: Definition, change: Alteration, names: dict[str, str]) ->
         name = index.name.lower()
         if name in change.dropped_indexes or (index.unique and name in change.dropped_constraints):
             continue
-        if not old.indexes_known and (change.dropped_indexes or change.dropped_constraints):
-            continue  # a key that was learned from a table map may be any unique index
+        if index.implied and index.name == PRIMARY:  # it may be a unique index that stood in until now
+            continue
+        if index.unique and any(column in change.dropped and column in names for column in index.columns):
+            known = False  # on a column that is added again, the old one's length may become a prefix
         parts = [
             (names.get(c, ""), n) for c, n in zip(index.columns, index.prefixes, strict=True) if c in names or not c
         ]
@@ -140,6 +148,18 @@ def _add_index(indexes: list[Index], new: Index, fields: list[Field]) -> None:
         choices = (stem, *(f"{stem}_{n}" for n in range(2, len(taken) + 3)))
         new = new._replace(name=next(name for name in choices if name.lower() not in taken))
     indexes.append(new)
+
+
+def _fitted(index: Index, fields: dict[str, Field]) -> Index:
+    """A prefix that covers its whole column is none."""
+
+    def fitted(field: Field | None, prefix: int) -> int:
+        if not (field and field.type in t.STRINGS):
+            return 0
+        sized = field.type in (t.STRING, t.VARCHAR) and field.charset and field.meta is not None
+        return 0 if sized and prefix * max_bytes(field.charset or "") >= (field.meta or 0) else prefix
+
+    return index._replace(prefixes=tuple(map(fitted, map(fields.get, index.columns), index.prefixes)))
 
 
 def _rank(index: Index, fields: dict[str, Field]) -> tuple[bool, ...]:
