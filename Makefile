@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 EXTRAS = demo,dev,kafka
 PYTEST = $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-.PHONY: demo test test-all bench lint
+.PHONY: demo test test-all test-systemd bench lint
 
 # Replicate between two throwaway MySQL 8.4 servers, and leave the log in demo/.
 demo: $(VENV)/.demo
@@ -17,6 +17,10 @@ test: $(VENV)/.dev
 # Every test. Also needs MariaDB from the system; fetches the other MySQL versions.
 test-all: $(VENV)/.dev
 	$(PYTEST)
+
+# Follow docs/service.md under a real systemd, in a machine under QEMU. Needs root, debootstrap and qemu-system-x86.
+test-systemd: $(VENV)/.dev
+	$(BIN)/pytest -q -s tests/systemd $(ARGS)
 
 bench: $(VENV)/.dev
 	PATH="$(BIN):$$PATH" $(BIN)/python -m tests.benchmarks $(ARGS)
