@@ -54,7 +54,7 @@ EVERYWHERE = [
 ON_MYSQL = [
     ("JSON", "JSON_ARRAY(DATE'2020-01-02')", '["2020-01-02"]'),
     ("JSON", "JSON_ARRAY(TIME'-01:00:00')", '["-01:00:00.000000"]'),
-    ("JSON", "JSON_ARRAY(X'ff00fe')", '["base64:type15:/wD+"]'),
+    ("JSON", "JSON_ARRAY(_binary X'ff00fe')", '["base64:type15:/wD+"]'),
 ]
 # Before 9.6 the server itself stores another number of hours, and SELECT shows that one.
 LONG_TIME = ("JSON", "JSON_ARRAY(TIME'100:00:00')")
