@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import pymysql
 
 from appliers.mysql.server import Connection, query, quote
+from thl.charsets import decode
 
 _BYTEWISE_TYPES = frozenset(
     {"tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "bit", "enum", "set", "binary", "varbinary"}
     | {"year", "date", "time", "datetime", "timestamp", "uuid", "inet4", "inet6"}
 )
 _NO_PAD_BINARY = ("_0900_bin", "_nopad_bin")
-_LABEL = re.compile(r"'((?:[^'\\]|''|\\.)*)'", re.DOTALL)
+_LABEL = re.compile(r"(x?)'((?:[^'\\]|''|\\.)*)'", re.DOTALL)
 _ESCAPE = re.compile(r"''|\\.", re.DOTALL)
 _ESCAPED = {"\\0": "\0", "\\n": "\n", "\\r": "\r", "\\Z": "\x1a"}
 _NEEDS_PRIVILEGE = 1227
@@ -176,7 +177,7 @@ def _column(row: tuple[Any, ...]) -> TargetColumn:
         nullable=nullable == "YES",
         charset=charset,
         collation=collation,
-        labels=tuple(map(_unescape, _LABEL.findall(sql_type))) if labelled else None,
+        labels=tuple(map(_label, _LABEL.finditer(sql_type))) if labelled else None,
         octet_length=None if octets is None else int(octets),
         precision=None if precision is None else int(precision),
         scale=None if scale is None else int(scale),
@@ -188,8 +189,10 @@ def _column(row: tuple[Any, ...]) -> TargetColumn:
     )
 
 
-def _unescape(label: str) -> str:
-    return _ESCAPE.sub(lambda escape: _ESCAPED.get(escape[0], escape[0][1]), label)
+def _label(written: re.Match[str]) -> str:
+    if written[1]:  # a binary label that is no text
+        return decode(bytes.fromhex(written[2]), "binary")
+    return _ESCAPE.sub(lambda escape: _ESCAPED.get(escape[0], escape[0][1]), written[2])
 
 
 def _key_parts(connection: Connection, schema: str, name: str) -> list[_KeyPart]:

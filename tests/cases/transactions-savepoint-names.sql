@@ -1,4 +1,4 @@
--- what: confuses the source's savepoints with its own, or misreads their names
+-- what: misreads a savepoint's name, or loses one between fragments
 -- on: 5.7 8.0 8.4 mariadb
 -- across: 5.7>8.4 8.4>8.0
 -- gtid: off
@@ -7,10 +7,10 @@ CREATE TABLE safe (id INT PRIMARY KEY, body LONGTEXT);
 CREATE TABLE unsafe (id INT) ENGINE = MyISAM;
 BEGIN;
 INSERT INTO safe VALUES (1, 'kept');
-SAVEPOINT thl_fragment;
+SAVEPOINT first;
 INSERT INTO safe VALUES (2, 'undone');
 INSERT INTO unsafe VALUES (1);
-ROLLBACK TO thl_fragment;
+ROLLBACK TO first;
 SAVEPOINT `é``; x`;
 INSERT INTO safe VALUES (3, REPEAT('a', 900000)), (4, REPEAT('b', 900000)), (5, REPEAT('c', 900000)), (6, REPEAT('d', 900000));
 SAVEPOINT later;

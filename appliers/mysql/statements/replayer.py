@@ -90,16 +90,20 @@ class StatementReplayer:
                 f"The source logged {_title(summary)} that was interrupted halfway (error {statement.error_code}), "
                 "and no replay would stop at the same row. Copy its tables from the source, and skip this transaction."
             )
-        if self._temporary.only_drops_lost(statement, summary):
+        if statement.is_savepoint:
+            self._send(statement, summary, [])
+            return
+        folded = self._temporary.folded(summary)
+        if self._temporary.only_drops_lost(statement, folded):
             return
         if summary.temporary and summary.verb == "DROP":
-            if not (held := self._temporary.drop_of_held(statement, summary)):
+            if not (held := self._temporary.drop_of_held(statement, folded)):
                 return
             statement = held
-        on_temporary = summary.temporary or self._temporary.holds(statement, summary)
+        on_temporary = summary.temporary or self._temporary.holds(statement, folded)
         if not on_temporary and self._once.is_behind(seqno, ordinal):
             return
-        with self._temporary.in_thread_of(statement, summary):
+        with self._temporary.in_thread_of(statement, folded):
             edits = edits_for(statement, summary, self._session)
             if summary.is_ddl:
                 self._session.run("COMMIT")

@@ -44,6 +44,8 @@ class Words:
 
 def failed_in_part(statement: Statement, summary: Summary) -> bool:
     """Older servers drop the tables and accounts that exist, and log the error for the rest. Newer ones drop none."""
+    if statement.family == Family.MARIADB and summary.verb == "DROP" and summary.kind in ("TABLE", "VIEW", "SEQUENCE"):
+        return True  # or may have: it logs no error
     dropped_tables = statement.error_code == _UNKNOWN_TABLE and summary.verb == "DROP"
     return dropped_tables or (statement.error_code == _ACCOUNT_FAILED and summary.verb in ("CREATE", "DROP"))
 

@@ -10,7 +10,6 @@ from pymysql.constants import SERVER_STATUS
 
 from appliers.mysql.server import Connection, Server, query, quote
 from appliers.mysql.statements.dialect import Collations, target_sql_mode
-from appliers.mysql.statements.text import mentions
 from appliers.mysql.statements.variables import literal
 from thl.charsets import charset_of
 from thl.errors import ReplicatorError
@@ -55,6 +54,7 @@ _NUMBERS = {"ON": "1", "OFF": "0", "en_US": "0"}
 _UTF8MB4_GENERAL_CI = 45
 _NO_SCHEMA = "information_schema"  # a session cannot leave its schema, but it can go where no table of a user is
 _NO_SUCH_SCHEMA = (1044, 1049)
+_BARE_TIMESTAMP = re.compile(rb"\bTIMESTAMP\b(?!\s*+(?:\(\d\)\s*+)?NULL)", re.IGNORECASE)
 _SHORT_VALUE_BYTES = 10_000
 _DENIED = 1227
 _UNKNOWN_ZONE = 1298
@@ -179,7 +179,7 @@ class Session:
     def _definition_options(self, statement: Statement, summary: Summary) -> list[str]:
         """MySQL refuses to change these inside a transaction, so they are left alone where they cannot matter."""
         matter = summary.is_ddl or self.server.family == Family.MARIADB
-        matter = matter or (summary.temporary and mentions(statement, "TIMESTAMP"))
+        matter = matter or (summary.temporary and bool(_BARE_TIMESTAMP.search(statement.sql)))
         return [name for name in _FOR_DEFINITIONS if matter and name in statement.options]
 
     def _enter(

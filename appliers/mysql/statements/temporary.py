@@ -11,7 +11,7 @@ from appliers.mysql.statements.state import StateTable
 from appliers.mysql.statements.text import mentions
 from thl.errors import ReplicatorError
 from thl.events import Statement
-from thl.sql import Name, Summary
+from thl.sql import Name, Summary, tokens
 
 _COLUMNS = (
     "thread_id BIGINT NOT NULL, table_schema VARCHAR(64) NOT NULL, table_name VARCHAR(64) NOT NULL,"
@@ -51,8 +51,19 @@ class TemporaryTables:
         self._recorded: set[Held] = {(thread, Name(schema, name)) for thread, schema, name in self._table.read()}
         self._lost = set(self._recorded)  # they went with the connection that made them
         self._open: set[Held] = set()
+        [(self._ignores_case,)] = query(self._connection, "SELECT @@lower_case_table_names")
         self._source_logs_statements = False
         self._flagged_by_code: set[str] = set()  # tables whose flagged statements stored code accounts for
+
+    def folded(self, summary: Summary) -> Summary:
+        """With its names as the target compares them, which is how the other methods need it."""
+        if not self._ignores_case:
+            return summary
+        objects, reads = (
+            tuple(Name(schema.lower(), name.lower()) for schema, name in names)
+            for names in (summary.objects, summary.reads)
+        )
+        return summary._replace(objects=objects, reads=reads)
 
     def holds(self, statement: Statement, summary: Summary) -> bool:
         """Whether the statement is about a temporary table that its thread has here."""
@@ -142,7 +153,7 @@ class TemporaryTables:
         if summary.is_ddl and not (self._source_logs_statements and summary[:2] in _DDL_ON_TEMPORARY):
             return  # a ROW log has no temporary tables
         self._source_logs_statements |= not summary.temporary
-        if summary.temporary or not statement.thread_specific or _of(statement.thread_id, self._open):
+        if summary.temporary or not _flag_tells(statement, summary) or _of(statement.thread_id, self._open):
             return
         table = summary.objects[0].name.lower() if summary.objects else ""
         if table in self._flagged_by_code or mentions(statement, "CONNECTION_ID"):
@@ -165,7 +176,9 @@ class TemporaryTables:
         unexplained = not (summary.is_ddl or summary.temporary or _of(statement.thread_id, self._open))
         if not others.isdisjoint((*summary.objects, *summary.reads)) or any(map(self._is_real, created)):
             reason = "uses a temporary table's name that another table has too"
-        elif statement.thread_specific and (unexplained or mentions(statement, "CONNECTION_ID")):
+        elif (unexplained and _flag_tells(statement, summary)) or (
+            statement.thread_specific and mentions(statement, "CONNECTION_ID")
+        ):
             reason = "depends on the source's CONNECTION_ID()"
         else:
             return
@@ -197,6 +210,15 @@ class TemporaryTables:
         self.save()
         if in_transaction:
             self._session.ensure_transaction()
+
+
+def _flag_tells(statement: Statement, summary: Summary) -> bool:
+    """Whether the source flagged it as its session's own, and not just for being a DELETE that joins tables."""
+    if not statement.thread_specific or summary.verb != "DELETE":
+        return statement.thread_specific
+    words = (token.keyword for token in tokens(statement))
+    first = next((word for word in words if word not in ("DELETE", "LOW_PRIORITY", "QUICK", "IGNORE")), "")
+    return first == "FROM" and not mentions(statement, "USING", "SELECT", "TABLE")
 
 
 def _of(thread: int, tables: set[Held]) -> list[Name]:

@@ -107,3 +107,15 @@ def test_the_commit_of_xa_that_was_prepared_before_the_log_stops_the_target(new_
     session(f"XA COMMIT '{earlier.schema}'")
     assert "an XA transaction that was prepared before the THL" in later.failure()
     assert later.applied() == 0
+
+
+@pytest.mark.full
+def test_where_names_ignore_case_so_do_those_of_temporary_tables(servers, new_scene):
+    source, target = (servers("mariadb", "--lower-case-table-names=1", role=role) for role in ("source", "target"))
+    scene = new_scene(source=source, target=target)
+    scene.on_source(*REAL)
+    session = scene.session(STATEMENTS, "CREATE TEMPORARY TABLE T (n INT)", "DROP TEMPORARY TABLE t", "DELETE FROM T")
+    session("INSERT INTO t VALUES (2)", "CREATE TEMPORARY TABLE t (n INT)")
+    scene.assert_exact()
+    session("TRUNCATE T")
+    assert "needs the temporary table" in scene.failure()

@@ -1,0 +1,30 @@
+-- what: misreads a form of statement that is rarely written
+-- on: 5.7 8.0 8.4 9.6 mariadb
+-- across: 5.7>8.4 8.4>8.0 8.4>9.6 9.6>8.4
+
+SET SESSION binlog_format = STATEMENT;
+
+CREATE TABLE a (id INT AUTO_INCREMENT PRIMARY KEY, n INT);
+CREATE TABLE b (id INT PRIMARY KEY, n INT) PARTITION BY HASH (id) PARTITIONS 2;
+CREATE TABLE queue (n INT) ENGINE = MyISAM;
+CREATE VIEW v AS SELECT id, n FROM a WHERE n > 0 WITH CHECK OPTION;
+INSERT v SET n = 1;
+INSERT IGNORE a VALUE (1, 2), (NULL, 3);
+INSERT INTO a VALUES (1, 0) ON DUPLICATE KEY UPDATE id = LAST_INSERT_ID(id), n = n + 1;
+REPLACE b PARTITION (p1) (SELECT LAST_INSERT_ID(), 5);
+UPDATE LOW_PRIORITY a AS x JOIN (b AS y) USING (id) SET x.n = y.n, y.n = 7;
+DELETE QUICK x.* FROM a AS x LEFT JOIN b USING (id) WHERE b.id IS NULL;
+DELETE FROM b WHERE id IN (SELECT n FROM a);
+INSERT DELAYED INTO queue VALUES (1), (2);
+FLUSH LOCAL TABLES queue;
+SET insert_id = 500;
+INSERT INTO a (n) VALUES (8), (9);
+SET SESSION sql_safe_updates = ON, sql_select_limit = 1;
+INSERT INTO b SELECT id, n FROM a WHERE id > 1;
+SET SESSION sql_safe_updates = OFF, autocommit = OFF;
+UPDATE a SET n = n + 1;
+LOCK TABLES a WRITE;
+DELETE FROM a WHERE id = 500;
+COMMIT AND CHAIN;
+UPDATE a SET n = n + 1;
+CREATE TABLE commits (n INT);
