@@ -7,7 +7,7 @@ _FROM_1: Final = """
     Format_desc Xid Begin_load_query Execute_load_query Table_map Write_rows_v0 Update_rows_v0 Delete_rows_v0
     Write_rows_v1 Update_rows_v1 Delete_rows_v1 Incident Heartbeat Ignorable Rows_query Write_rows Update_rows
     Delete_rows Gtid Anonymous_Gtid Previous_gtids Transaction_context View_change XA_prepare Update_rows_partial
-    Transaction_payload Heartbeat_v2 Gtid_tagged
+    Transaction_payload Heartbeat_v2 Gtid_tagged_log_event
 """
 _FROM_160: Final = """
     Annotate_rows Binlog_checkpoint Gtid Gtid_list Start_encryption Query_compressed Write_rows_compressed_v1
