@@ -1,5 +1,6 @@
 """GTIDs and GTID sets as the binlog and the dump request encode them."""
 
+import re
 import struct
 from functools import lru_cache
 from typing import Final
@@ -12,6 +13,7 @@ _MARIADB: Final = struct.Struct("<QIB")
 _COMMIT_TIME: Final = struct.Struct(f"<{codes.HEADER_BYTES + 42}xQ")  # 55 bits of it
 _TAGGED_SET: Final = 1
 _STANDALONE: Final = 0x01
+_IMPOSSIBLE: Final = "its GTID is impossible"  # stored, it would make the position unreadable
 
 
 @lru_cache(maxsize=1024)
@@ -25,6 +27,8 @@ def parse_mysql_gtid(raw: bytes) -> tuple[str, int]:
     if raw[4] == codes.TAGGED_GTID:
         return _parse_tagged(raw)
     uuid, number = _MYSQL.unpack_from(raw, codes.HEADER_BYTES)
+    if number >> 63:
+        raise ValueError(_IMPOSSIBLE)
     return f"{_uuid(uuid)}:{number}" if number else "", commit_time_us(raw)
 
 
@@ -58,6 +62,8 @@ def _parse_tagged(raw: bytes) -> tuple[str, int]:
     tag_bytes = field(3)
     tag = raw[at : at + tag_bytes].decode("ascii")
     at += tag_bytes
+    if not 0 < number < 1 << 63 or not re.fullmatch("([a-z_][a-z0-9_]{0,31})?", tag):
+        raise ValueError(_IMPOSSIBLE)
     field(4)
     field(5)
     return ":".join(filter(None, [_uuid(uuid), tag, str(number)])), field(6)

@@ -1,6 +1,7 @@
 """Binlog events in, numbered transactions out. No row is decoded, and no event is passed over unknown."""
 
 import logging
+import re
 import struct
 from collections.abc import Callable, Iterable
 from typing import Final, Protocol
@@ -138,11 +139,13 @@ class Assembler:
             self.offset = max(self.offset, _header(raw)[4])
 
     def _rotate(self, raw: bytes) -> None:
+        body = self._body(raw)
+        if not re.fullmatch(rb"[^\0\n]{1,512}\.[0-9]{1,19}", body[8:]):
+            raise ValueError("it does not name a binlog file")
         if self._gtid is not None:
             log.warning("%s ends inside a transaction, which the source never committed", self.file)
             self._sink.abandon()
             self._reset()
-        body = self._body(raw)
         self.file, self.offset = body[8:].decode(), int.from_bytes(body[:8], "little")
 
     def _format(self, raw: bytes) -> None:

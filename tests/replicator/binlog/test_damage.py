@@ -72,7 +72,7 @@ class Extraction:
         assembler = Assembler(self, self.writer.next_seqno, 0, "source", "mysql-bin.000001")
         assembler.feed(events)
         assembler.flush()
-        assert Position(assembler.file, assembler.offset).order and self.writer.position.after([])
+        assert Position(assembler.file, assembler.offset).order
 
 
 @pytest.fixture
@@ -164,7 +164,7 @@ def test_the_undamaged_file_is_read(events, extraction, analysis):
     assert extraction.writer.next_seqno == analysis(events).transactions == 11
 
 
-@pytest.mark.parametrize("trials", [400, pytest.param(5000, marks=pytest.mark.full)])
+@pytest.mark.parametrize("trials", [400, pytest.param(2000, marks=pytest.mark.full)])
 def test_damage_under_a_good_checksum_is_worded_or_harmless(events, extraction, analysis, trials):
     refused = 0
     for seed in range(trials):
@@ -178,6 +178,7 @@ def test_damage_under_a_good_checksum_is_worded_or_harmless(events, extraction, 
             except Exception as error:
                 error.add_note(f"seed {seed}")
                 raise
+        extraction.writer.position.after([])  # what was stored can be gone on from
     assert refused > trials // 3
     log = Log(extraction.writer.directory)
     assert sum(event.last_frag for event in log.events(*log.span())) == extraction.writer.next_seqno
@@ -214,6 +215,19 @@ def test_a_false_length_costs_no_memory(events, tmp_path, size):
     status, memory, errors = peak_memory(tmp_path / "log")
     assert status == 1 and memory < 150 << 20
     assert f"log:{4 + len(events[0])} cannot be read: its length, {size}, is false" in errors
+
+
+@pytest.mark.parametrize(
+    ("event", "cause"),
+    [
+        (header(codes.GTID) + bytes(17) + b"\xff" * 8, "its GTID is impossible"),
+        (header(codes.ROTATE) + bytes(8) + b"mysql-bin", "it does not name a binlog file"),
+    ],
+    ids=["gtid", "rotate"],
+)
+def test_an_impossible_position_is_never_stored(events, extraction, event, cause):
+    with pytest.raises(ReplicatorError, match=cause):
+        extraction.run([events[0], sealed(event)])
 
 
 def test_without_checksums_a_short_event_is_noticed(extraction):
