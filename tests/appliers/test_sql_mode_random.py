@@ -21,7 +21,8 @@ FULL = [
 def test_random_changes(servers, source_version, target_version, mode, seed):
     source, target = servers(source_version), servers(target_version, role="target")
     name = f"random_{source_version}_{target_version}_{mode}_{seed}".replace(".", "")
-    portable = (source_version == "mariadb") != (target_version == "mariadb")
+    # Tables are compared as printed, and 5.7 prints JSON's 1.0 as 1.
+    portable = source_version != target_version and bool({source_version, target_version} & {"5.7", "mariadb"})
     file, offset = log_position(source)
     source.sql(*RandomTables(seed, source_version, portable=portable).script(name, tables=25, changes=700))
     with mysql_service(name, source, target, f"{file}:{offset}", mode) as service:

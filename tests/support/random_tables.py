@@ -24,7 +24,7 @@ def text_literal(text):
 
 
 class RandomTables:
-    """With `portable`, only what MySQL and MariaDB both store and print alike."""
+    """With `portable`, only what all versions store and print alike."""
 
     def __init__(self, seed, version, *, portable=False):
         self.random, self.version, self.portable = random.Random(seed), version, portable
