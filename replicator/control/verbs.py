@@ -4,6 +4,7 @@ from replicator.control import status
 from replicator.control.actions import Actions
 from replicator.control.link import Verbs
 from replicator.control.monitor import Monitor
+from thl.position import Position
 
 
 def verbs(monitor: Monitor, *, once: bool) -> Verbs:
@@ -15,8 +16,13 @@ def verbs(monitor: Monitor, *, once: bool) -> Verbs:
         error = next((str(stage.error) for stage in stages if stage.error), "")
         return {"state": monitor.state(stages), "applied": monitor.applied(target), "error": error}
 
+    def hold(target: str, token: str, position: tuple[str, int] | None) -> None:
+        [runner] = monitor.runners(target)
+        runner.holds.set(token, Position(*position) if position else None)
+
     return {
         "progress": progress,
+        "hold": hold,
         "status": lambda target=None: status.summary(monitor, target, details=True),
         "tasks": lambda target=None: status.tasks(monitor, target, details=True),
         "stores": lambda: status.stores(monitor),

@@ -24,13 +24,28 @@ from thl.tables import Family
 _QUERY_TIMEOUT_S: Final = 120
 _MYSQL_GTIDS: Final = (codes.GTID, codes.TAGGED_GTID)
 _GTIDS: Final = (*_MYSQL_GTIDS, codes.ANONYMOUS_GTID, codes.MARIADB_GTID)
-_BETWEEN_TRANSACTIONS: Final = {  # as SHOW BINLOG EVENTS names them
-    *("gtid", "anonymous_gtid", "gtid_tagged_log_event", "previous_gtids", "gtid_list"),
-    *("binlog_checkpoint", "start_encryption", "incident", "rotate", "stop"),
+# As SHOW BINLOG EVENTS names them
+_QUIET: Final = {
+    "format_desc",
+    "previous_gtids",
+    "gtid_list",
+    "binlog_checkpoint",
+    "start_encryption",
+    "rotate",
+    "stop",
 }
+_BETWEEN_TRANSACTIONS: Final = {*_QUIET, "gtid", "anonymous_gtid", "gtid_tagged_log_event", "incident"}
 _FRAMING: Final = frozenset([codes.ROTATE, codes.FORMAT_DESCRIPTION])
 _QUERIES: Final = frozenset([codes.QUERY, codes.QUERY_COMPRESSED])
 START_OVER: Final = 'copy the data again with start = "snapshot" and an empty THL directory'
+
+
+def refuse_unfinished_snapshot(position: Position) -> None:
+    if position.in_snapshot:
+        raise ReplicatorError(
+            "A snapshot was loaded only in part, and the THL no longer has the rest. Bring back the THL that it was "
+            "loaded from. Or drop the copied tables on the targets, run `trepctl reset`, and go online to copy again."
+        )
 
 
 class Source:
@@ -144,8 +159,22 @@ class Source:
             )
         return start
 
+    def is_quiet_between(self, one: Position, other: Position) -> bool:
+        """Whether no transaction lies between two positions of this server, as around a rotation."""
+        start, end = sorted((one, other), key=lambda position: position.order)
+        for file in self._files() if start.order != end.order else ():
+            if start.order[0] <= Position(file, 0).order[0] <= end.order[0]:
+                offset = start.offset if file == start.file else codes.FIRST_OFFSET
+                events = query(self.connection, "SHOW BINLOG EVENTS IN %s FROM %s LIMIT 32", file, offset)
+                if any(
+                    kind.lower() not in _QUIET for _, at, kind, *_ in events if Position(file, at).order < end.order
+                ):
+                    return False
+        return start.order == end.order or start.file in self._files()
+
     def resume_from(self, position: Position) -> Position:
         """The same place in history, as this server knows it. Refuses a server that cannot continue it exactly."""
+        refuse_unfinished_snapshot(position)
         address, files = self.login.address, self._files()
         if position.server == self.server.identity and not position.by_gtid:
             if position.offset >= 2**32 and position.file in list(files)[:-1]:  # too far to ask for; the file's end

@@ -31,6 +31,13 @@ def of_source(source: Instance, state_schema: str, schemas: Sequence[str | None]
     yield Need("use `trepctl heartbeat`, if you wish", ("CREATE", "INSERT", "DELETE"), state_schema, Level.OK)
 
 
+def of_comparison(schemas: Sequence[str | None]) -> Iterator[Need]:
+    """On the source. PROCESS shows the long queries that a lock must not queue behind."""
+    yield Need("use `trepctl check`", ("RELOAD", "PROCESS"), level=Level.WARNING)
+    for schema in schemas:
+        yield Need("use `trepctl check`", ("SELECT", "LOCK TABLES"), schema, Level.WARNING)
+
+
 def of_any_mode(
     target: Instance, state_schema: str, schemas: Sequence[str | None], tables: Sequence[Name]
 ) -> Iterator[Need]:

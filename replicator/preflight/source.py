@@ -9,25 +9,33 @@ from appliers.mysql.checkpoint import state_schema
 from replicator.config import Config, MySQLSource
 from replicator.extractor.source import Source
 from replicator.preflight import needs
-from replicator.preflight.findings import Finding, Level, ok, problem, warning
+from replicator.preflight.findings import Finding, Level, ok, problem, some, warning
 from replicator.preflight.instance import Instance, in_option_file
 from replicator.preflight.needs import Need
+from replicator.snapshot.inventory import Listed, list_tables
+from replicator.snapshot.session import privileges
 from thl.position import Position
 
 _DAY_S: Final = 86400
 _DENIED: Final = 1227
 
 
-def source_needs(config: Config, source: Instance) -> list[Need]:
+def source_needs(config: Config, source: Instance, *, begun: bool = False) -> list[Need]:
     """All that `check` asks of the source's account, and that `check --grants` prints."""
     wanted = [pattern for target in config.targets.values() for pattern in target.do or ["*"]]
-    return list(needs.of_source(source, state_schema(config.service), needs.schemas_of(wanted)))
+    found = list(needs.of_source(source, state_schema(config.service), needs.schemas_of(wanted)))
+    if compared := [
+        each for target in config.targets.values() if target.type == "mysql" for each in target.do or ["*"]
+    ]:
+        found += needs.of_comparison(needs.schemas_of(compared))
+    copies = not begun and source.login is config.source and config.source.start == "snapshot"
+    return found + [Need("take the snapshot, and only until it is taken", privileges(source.server))] * copies
 
 
 def check_source(config: Config, source: Instance, reached: Position | None) -> Iterator[Finding]:
     """`reached` is where the THL ends, if it has begun."""
     assert isinstance(config.source, MySQLSource)
-    findings = [*_binlog(source), *needs.unmet(source.account, source_needs(config, source))]
+    findings = [*_binlog(source), *needs.unmet(source.account, source_needs(config, source, begun=bool(reached)))]
     if config.source.failover:
         findings += _for_failover(source)
     yield from findings
@@ -38,6 +46,14 @@ def check_source(config: Config, source: Instance, reached: Position | None) -> 
         yield from _hidden_replication(source)
         if source.login is config.source:
             yield _start(reader, config.source, reached)
+            if not reached and config.source.start == "snapshot":
+                yield from _snapshot(list_tables(source.connection))
+
+
+def _snapshot(tables: list[Listed]) -> Iterator[Finding]:
+    yield ok("The snapshot copies neither accounts nor the system schemas.")
+    if locked := [str(table.name) for table in tables if table.needs_lock and table.kind != "SEQUENCE"]:
+        yield warning(f"Writes to tables without transactions wait until the snapshot has read them: {some(locked)}.")
 
 
 def _binlog(source: Instance) -> Iterator[Finding]:

@@ -17,8 +17,10 @@ from replicator.limits import limit_from
 from replicator.schema import SchemaHistory
 from replicator.service import continuity
 from replicator.service.feed import Feed
+from replicator.service.holds import Holds
 from replicator.service.tally import Tally
 from replicator.service.view import View
+from replicator.snapshot import arrival
 from replicator.stage import Stage, State, Stopped
 from thl.errors import ReplicatorError, RetryableError
 from thl.events import Event
@@ -61,7 +63,7 @@ class Runner(Stage):
         self.target = target
         self.answered = False  # its checkpoint has been read, even if it has none
         self.reader_left = False  # it wrote to a pipe that is closed
-        self.skip, self.delay_s = Skips(), target.delay
+        self.skip, self.holds, self.delay_s = Skips(), Holds(), target.delay
         self.started_from: Checkpoint | None = None  # what it had when it was last put online
         self.tally = Tally() if config.api and not once else None  # only /metrics shows it
         self._config, self._thl, self._history, self._tip = config, thl, history, tip
@@ -164,7 +166,11 @@ class Runner(Stage):
                 f"It has no checkpoint, and the THL no longer starts at seqno 0 but at {low}. Load it from a copy of "
                 "another target, checkpoint included, or say which seqno it has with `trepctl position -set SEQNO`."
             )
-        return continuity.checkpoint_at(self._thl, low - 1)
+        start = continuity.checkpoint_at(self._thl, low - 1)
+        if start.position.in_snapshot and not low:
+            self._wait_for(lambda: self._thl.span()[1] >= 0, applier)
+            arrival.admit(self._thl, self._config.service, self.target)
+        return start
 
     def _wait_for(self, condition: Callable[[], object], applier: Applier) -> None:
         while True:
@@ -186,6 +192,7 @@ class Runner(Stage):
         applier.flush()
         log.info("%s goes on from seqno %d", self.name, start.seqno + 1)
         self._counted, whole = start.seqno, True
+        self.snapshot_progress = arrival.loading(self._thl, target.name, start)
         try:
             while not (self._aborting or (whole and self._stopping.is_set())):
                 version, closed, current_at = self._tip.version, self._tip.closed, self._tip.current_at
@@ -243,9 +250,9 @@ class Runner(Stage):
                 raise Stopped
 
     def _admit(self, events: Sequence[Event]) -> tuple[int, int | None]:
-        """How many of them are as old as the delay; and if the limit is among them, how many it lets through."""
+        """How many of them the delay and the holds allow; and if the limit is among them, how many it lets through."""
         limit = self.limit
-        if not (self.delay_s or limit) or not events or events[0].fragno:
+        if not (self.delay_s or limit or self.holds) or not events or events[0].fragno:
             return len(events), None
         if not events[0].last_frag:  # only the last fragment has the commit's time and place
             ending = self._thl.last_fragment(events[0].seqno)
@@ -257,7 +264,8 @@ class Runner(Stage):
 
     def _count_due(self, events: Sequence[Event]) -> int:
         cutoff = time.time() - self.delay_s if self.delay_s else float("inf")
-        return next((index for index, event in enumerate(events) if event.time > cutoff), len(events))
+        early = (index for index, event in enumerate(events) if event.time > cutoff or self.holds.excludes(event))
+        return next(early, len(events))
 
     def _apply(self, applier: Applier, view: View, batch: Batch) -> None:
         parts = view.of(batch)
@@ -290,3 +298,5 @@ class Runner(Stage):
                 self.tally.committed(checkpoint.seqno)
             self.transactions += checkpoint.seqno - self._counted
             self._counted = checkpoint.seqno
+            if before := self.snapshot_progress:
+                self.snapshot_progress = arrival.loading(self._thl, self.target.name, checkpoint, before)

@@ -1,0 +1,81 @@
+"""`check`: is the target equal to the source?"""
+
+import sys
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cli.app import config, printable
+from cli.trepctl.service import AsJson, Target
+from thl.sql import Name
+
+
+def check(
+    tables: Annotated[
+        list[str] | None, typer.Argument(metavar="[SCHEMA[.TABLE]]...", help="Only these. * and ? are wildcards.")
+    ] = None,
+    table: Annotated[list[str] | None, typer.Option(metavar="SCHEMA[.TABLE]", help="The same, as a flag.")] = None,
+    target: Target = None,
+    rate: Annotated[int | None, typer.Option(metavar="ROWS", min=1, help="Read about this many rows a second.")] = None,
+    max_rows: Annotated[int, typer.Option(min=0, help="Rows to name for each table. 0 names all.")] = 100,
+    repair: Annotated[bool, typer.Option("--repair", "--sql", help="Print the SQL that repairs the target.")] = False,
+    as_json: AsJson = False,
+    source_conf: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Behind another replicator: its config, for the source's login.")
+    ] = None,
+) -> None:
+    """Compare a MySQL target with the source, while both take writes.
+
+    It changes neither server. The exit status is 0 if they are equal, else 1.
+    """
+    import pymysql
+
+    from appliers.mysql.login import explain
+    from cli.trepctl import verdicts
+    from replicator.comparison.check import Check
+    from replicator.comparison.opening import mysql_target, open_servers
+    from replicator.config import load
+
+    if repair and as_json:
+        raise typer.BadParameter("-repair prints SQL, so it cannot go with -json.")
+    patterns = [each.strip() for given in (*(tables or ()), *(table or ())) for each in given.split(",")]
+    settings, status = config(), _Status()
+    chosen, upstream = mysql_target(settings, target), load(source_conf) if source_conf else settings
+    verdict = verdicts.Repair() if repair else (verdicts.Json if as_json else verdicts.Text)(max_rows)
+    try:
+        with ExitStack() as stack:
+            stack.callback(status.clear)
+            servers = open_servers(stack, settings, upstream, chosen, patterns)
+            comparison = Check(settings, chosen, *servers, patterns, rate, status.waiting, status.reading)
+            for suspect in stack.enter_context(closing(comparison.suspects())):
+                status.clear()
+                verdict.add(suspect)
+    except pymysql.Error as error:
+        raise explain(error, "comparing the source with the target") from error
+    verdict.finish(chosen.name, comparison)
+    raise typer.Exit(1 if verdict.differing else 0)
+
+
+class _Status:
+    """On stderr. Only a terminal is told which table is being read."""
+
+    def __init__(self) -> None:
+        self._last_wait = ""
+
+    def waiting(self, what: str) -> None:
+        if what != self._last_wait:
+            self._last_wait = what
+            self.clear()
+            print(printable(f"Waiting for {what}."), file=sys.stderr)
+
+    def reading(self, name: Name, place: int, count: int) -> None:
+        self._show(printable(f"Reading table {place + 1} of {count}: {name}").replace("\n", " ")[:78])
+
+    def clear(self) -> None:
+        self._show("")
+
+    def _show(self, text: str) -> None:
+        if sys.stderr.isatty():
+            print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
