@@ -190,17 +190,15 @@ def _recall(schemas: Schemas, older: _Ddl) -> None:
     past.by_ddl = True
     for statement, summary in older:
         replay.follow(past, statement, summary)
-    for schema in past.schemas():
-        database, recalled = schemas.database(schema), past.database(schema)
-        if not database:
-            continue
+    for schema in schemas.schemas():
+        database, recalled = schemas.database(schema) or Database(), past.database(schema) or Database()
         for name in {*schemas.tables(schema), *past.tables(schema)}:
             value, earlier = schemas.table(name), past.table(name)
             if isinstance(value, Definition):
                 better = isinstance(earlier, Definition) and earlier.improves_on(value)
             else:
-                better = (isinstance(earlier, Definition) or past.absent(name)) and not schemas.absent(name)
+                better = (earlier is not None or past.absent(name)) and not schemas.absent(name)
             if better:
                 schemas.set_table(name, earlier)
-        if recalled:
-            schemas.set_database(schema, database._replace(charset=database.charset or recalled.charset))
+        merged = Database(database.charset or recalled.charset, database.listed or recalled.listed)
+        schemas.set_database(schema, None if past.database_absent(schema) and not schemas.tables(schema) else merged)

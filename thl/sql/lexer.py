@@ -123,7 +123,9 @@ def _grammar(pair: bytes, family: Family, ansi_quotes: bool, brackets: bool, bac
         b"variable": rb"@@?(?:%s|\.)++" % letter,
         b"symbol": b".",
     }
-    return re.compile(b"|".join(rb"(?P<%s>%s)" % group for group in groups.items()), re.DOTALL)
+    pattern = b"|".join(rb"(?P<%s>%s)" % group for group in groups.items())
+    # Before Python 3.11.5, a possessive group keeps what its failed last try matched, unless that try ends in (?!).
+    return re.compile(re.sub(rb"\)([*+?]\+)", rb"|(?!))\1", pattern), re.DOTALL)
 
 
 def _unquote(data: bytes, pair: bytes, backslashes: bool) -> bytes:

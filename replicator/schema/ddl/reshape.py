@@ -23,6 +23,9 @@ def altered(old: Definition, change: Alteration, family: Family, database_charse
     columns = [clause for clause in clauses if isinstance(clause, ColumnClause)]
     fields, names = _fields(old, change, columns, family, change.converts or charset)
     indexes, indexes_known = _kept_indexes(old, change, names)
+    # On a string that is dropped and added again, the old column's length may become a prefix.
+    again = {f.name.lower() for f in fields if f.type in t.STRINGS} & change.dropped.keys()
+    indexes_known &= not any(index.unique and again.intersection(index.columns) for index in indexes)
     for clause in clauses:
         for index in clause.indexes if isinstance(clause, ColumnClause) else [clause.index]:
             _add_index(indexes, index, fields)
@@ -73,20 +76,26 @@ def _fields(
     if change.converts:
         for column in columns:
             column.declared.charset = "binary" if column.declared.charset == "binary" else None
+
+    def resolved(column: ColumnClause) -> Field:
+        field = column.resolve(family, charset)
+        resized = change.converts and column.replaces and field.type == t.BLOB  # by the column that it replaces
+        return field._replace(meta=None, sql_type="") if resized else field
+
     fields, names = [], {}
     for field in old.fields:
         name = field.name.lower()
         if name in change.dropped:
             continue
         if name in changed:
-            field = changed[name].resolve(family, charset)
+            field = resolved(changed[name])
         elif change.converts:
             field = converted(field, change.converts, family)
         fields.append(field._replace(name=change.renamed[name][0]) if name in change.renamed else field)
         names[name] = fields[-1].name.lower()
     added: dict[str, Field] = {}
     for column in columns:
-        name, field = column.name.lower(), column.resolve(family, charset)
+        name, field = column.name.lower(), resolved(column)
         if changed.get(column.replaces) is not column:
             if column.replaces and name not in added:  # MariaDB can change a column that the same statement adds
                 raise UnreadableError(_NO_SUCH_COLUMN)
@@ -122,8 +131,6 @@ def _kept_indexes(old: Definition, change: Alteration, names: dict[str, str]) ->
             continue
         if index.implied and index.name == PRIMARY:  # it may be a unique index that stood in until now
             continue
-        if index.unique and any(column in change.dropped and column in names for column in index.columns):
-            known = False  # on a column that is added again, the old one's length may become a prefix
         parts = [
             (names.get(c, ""), n) for c, n in zip(index.columns, index.prefixes, strict=True) if c in names or not c
         ]

@@ -1,6 +1,7 @@
 """Seeded random DDL. It knows no rules: the server refuses what makes no sense, and the rest is the test."""
 
 import random
+import re
 
 TABLES = ("t1", "t2", "T2", "a b", "tåble", "x`y", "table", "1e3")
 COLUMNS = (*"abcdefg", "Id", "ID", "key", "first", "after", "comment", "période", "x`y", "a b", "charset", "serial")
@@ -161,7 +162,11 @@ class RandomDdl:
 
     def alter(self):
         tail = self.maybe(self.pick("PARTITION BY KEY () PARTITIONS 2", "REMOVE PARTITIONING"), 0.04)
-        return f"ALTER TABLE {self.old_table()} {self.several(self.clause, self.pick(1, 2, 4))} {tail}"
+        table, clauses = self.old_table(), self.several(self.clause, self.pick(1, 2, 4))
+        # MariaDB 10.11.19 leaves the old table behind if it copies and renames one whose name is not plain.
+        if self.version == "mariadb" and re.search("RENAME (?!COLUMN|INDEX)", clauses) and re.search("a b|å|x`", table):
+            clauses = "FORCE"
+        return f"ALTER TABLE {table} {clauses} {tail}"
 
     def rename(self):
         one, other, spare = self.old_table(), self.old_table(), self.table()
