@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from enum import StrEnum
 
 from replicator.limits import Limit
+from replicator.snapshot.progress import Progress
 from thl.errors import ReplicatorError, RetryableError
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ class Stage(ABC):
         self.state, self.state_since = State.START, time.time()
         self.error: ReplicatorError | None = None  # why it stopped, or why it is trying again
         self.limit: Limit | None = None
+        self.snapshot_progress: Progress | None = None  # while it reads a snapshot, or has only part of one
         self.current = -1, -1  # the seqno and fragno that it last took in hand
         self.transactions = self.errors = 0  # in the life of the process
         self._begin_statistics()
@@ -62,7 +64,9 @@ class Stage(ABC):
 
     @property
     def shown_state(self) -> State:
-        return State.STOPPING if self._stopping.is_set() and self.running else self.state
+        if self._stopping.is_set() and self.running:
+            return State.STOPPING
+        return State.PROVISIONING if self.snapshot_progress and self.state is State.ONLINE else self.state
 
     def seconds_run(self) -> float:
         """From when it was last started, until now or until it ended."""

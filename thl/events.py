@@ -76,12 +76,14 @@ class Event(NamedTuple):
     """`end`, `duration` and `metadata` are final only in a transaction's last fragment.
 
     Keys of `metadata`:
-      xa          "prepare", "commit" or "rollback", with `xid`. Only a prepare has changes; `Position.prepared` finds it.
+      xa          "prepare", "commit" or "rollback", with `xid`. Only a prepare has changes, and positions list it.
       undone      [start, end) ranges of the transaction's changes, counted across fragments, that a ROLLBACK TO
                   or ROLLBACK undid, except in non-transactional tables
       rollback    the transaction ended in ROLLBACK, and is logged for its non-transactional tables
       restart     the source restarted before this transaction, so its temporary tables are gone
-      snapshot    a copy of existing data, and no source transaction
+      snapshot    a copy of existing data, and no source transaction: the rows so far. `end` is 0 until its last seqno.
+      whole_table with `snapshot`: it has every row of a table that no rollback would empty
+      left_out    with `snapshot`, in its first seqno: the schemas and tables that were not copied
     """
 
     seqno: int

@@ -56,6 +56,11 @@ class Position(NamedTuple):
         return Family.MARIADB if self.server.isdigit() else Family.MYSQL
 
     @property
+    def in_snapshot(self) -> bool:
+        """Whether more of a snapshot is to come. No binlog can continue from here."""
+        return bool(self.file) and not self.offset
+
+    @property
     def order(self) -> tuple[int, int]:
         """Sorts positions of one server."""
         return int(self.file.rpartition(".")[2] or 0), self.offset

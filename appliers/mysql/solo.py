@@ -6,6 +6,7 @@ from typing import Final, cast
 
 from appliers.interface import Batch, Checkpoint
 from appliers.mysql.failures import FAILURES, blaming, raise_if_passing, unless_it_fails
+from appliers.mysql.server import quote
 from appliers.mysql.statements import StatementReplayer
 from appliers.mysql.steps import Step
 from appliers.mysql.writer import BEGIN, ROLLBACK, Writer
@@ -32,6 +33,9 @@ class Solo:
         with blaming(event):
             if not event.fragno:
                 self._writer.run([BEGIN])
+            if "whole_table" in metadata and not event.fragno:  # an earlier try may have left rows
+                for rows in self._writer.rows([event])[:1]:
+                    self._writer.run([Step(f"DELETE FROM {quote(rows.table.schema, rows.table.name)}".encode())])
             if "restart" in metadata and not event.fragno:
                 self._statements.source_restarted()
             for is_rows, changes in groupby(event.changes, lambda change: type(change) is Rows):

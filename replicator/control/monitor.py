@@ -53,7 +53,7 @@ class Monitor:
         """ONLINE only if all of them are."""
         if self.is_standby():
             return State.STANDBY
-        states = {stage.shown_state for stage in stages}
+        states = set(map(self._shown, stages))
         return next((state for state in _WORST_FIRST if state in states), State.ONLINE)
 
     def applied(self, target: str | None) -> int:
@@ -90,6 +90,12 @@ class Monitor:
         with suppress(ReplicatorError):
             return self._header(self.pipeline.log.identity(), seqno)
         return None
+
+    def _shown(self, stage: Stage) -> State:
+        """A target has no log to read until a snapshot is whole."""
+        state = stage.shown_state
+        waits = state is State.CONNECTING and not stage.error and self.pipeline.intake.snapshot_progress
+        return State.PROVISIONING if waits else state
 
     def _standing(self, runner: Runner) -> Standing:
         last = runner.checkpoint

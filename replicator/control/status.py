@@ -60,7 +60,7 @@ def summary(monitor: Monitor, target: str | None = None, *, details: bool = Fals
             "serviceName": config.service,
             "serviceType": "local",
             "simpleServiceName": config.service,
-            "snapshotProgress": intake.snapshot_progress,
+            "snapshotProgress": monitor.pipeline.snapshot_progress(target),
             "sourceId": slowest.last.source_id if slowest.last else "",
             "state": monitor.state(each.stage for each in stages),
             "targets": ", ".join(f"{each.target}={each.state}" for each in targets),

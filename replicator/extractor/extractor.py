@@ -14,7 +14,10 @@ from replicator.binlog.transactions import Assembler
 from replicator.config.model import MySQLSource
 from replicator.extractor.failover import Sources
 from replicator.extractor.intake import Intake, Origin, Reconnect
-from replicator.extractor.source import START_OVER, Source
+from replicator.extractor.source import START_OVER, Source, refuse_unfinished_snapshot
+from replicator.snapshot.progress import Progress
+from replicator.snapshot.staging import publish
+from replicator.stage import State
 from thl.errors import ReplicatorError
 from thl.events import Event, Statement
 from thl.position import Position
@@ -38,8 +41,13 @@ class Extractor(Intake):
 
     def take_in(self, origin: Origin | None) -> None:
         try:
-            if not self._writer.started:
-                self._begin(origin or self._first_origin())
+            publish(self._writer)
+            if not self._writer.started and not origin and self._settings.start == "snapshot":
+                self._take_snapshot()
+            elif not self._writer.started:
+                refuse_unfinished_snapshot((origin := origin or self._first_origin()).position)
+                self._begin(origin)
+            self._announce()
             if self.from_event:
                 self._jump(*self.from_event)
             source, position = self._sources.continuing(self._writer.position)
@@ -51,6 +59,27 @@ class Extractor(Intake):
     def _first_origin(self) -> Origin:
         with self._sources.first() as source:
             return Origin(os.urandom(16).hex(), 0, source.starting_position(self._settings.start))
+
+    def _take_snapshot(self) -> None:
+        from replicator.snapshot.copier import Copier
+
+        def begun(log_id: str, position: Position) -> None:
+            self._history.resume(0, log_id, position, _catalogue(source))
+
+        def show(progress: Progress) -> None:
+            self.snapshot_progress = progress
+            self._enter(State.ONLINE)
+
+        try:
+            with self._sources.first() as source:
+                self.address = source.login.address
+                Copier(self._config, self._keys, source, self._pulse, begun, show).run()
+            publish(self._writer)
+        except (pymysql.Error, OSError) as error:
+            raise explain(error, f"taking a snapshot of {self._settings.address}") from error
+        finally:
+            self._enter(State.CONNECTING)
+            self.snapshot_progress = None
 
     def _jump(self, file: str, offset: int) -> None:
         self.from_event = None
@@ -67,8 +96,7 @@ class Extractor(Intake):
         if self._epoch is None or start.server != writer.position.server:
             self._epoch = writer.next_seqno
         self._mark(start)
-        catalogue = schema.Source(source.connection, source.current_position, source.statements_between)
-        self._history.resume(writer.next_seqno, writer.log_id, start, catalogue)
+        self._history.resume(writer.next_seqno, writer.log_id, start, _catalogue(source))
         goal, goal_time = source.current_position(), time.time()
         source.close()
         assembler = Assembler(self, writer.next_seqno, self._epoch, source.login.host)
@@ -125,3 +153,7 @@ class Extractor(Intake):
 
     def follow(self, statement: Statement, seqno: int) -> None:
         self._history.follow(statement, seqno)
+
+
+def _catalogue(source: Source) -> schema.Source:
+    return schema.Source(source.connection, source.current_position, source.statements_between)

@@ -11,7 +11,7 @@ from appliers.interface import Checkpoint
 from replicator.config import Config
 from replicator.extractor.tip import Tip
 from replicator.schema import SchemaHistory
-from replicator.stage import Stage, State, Stopped
+from replicator.stage import Stage, Stopped
 from thl.errors import ReplicatorError, RetryableError
 from thl.events import Event
 from thl.log import Keyring, LogWriter
@@ -56,7 +56,6 @@ class Intake(Stage):
 
     _writer: LogWriter
     address = ""  # of the server that it reads
-    snapshot_progress = ""  # a line for `trepctl status`, while existing data is being copied
     resync_wanted = False  # asks it to learn anew where the source ends; `Tip.caught_up` then tells when it is there
 
     def __init__(
@@ -72,11 +71,6 @@ class Intake(Stage):
     @abstractmethod
     def take_in(self, origin: Origin | None) -> None:
         """Begin the log if it has not begun, at `origin` if there is one. Then store what the source has."""
-
-    @property
-    def shown_state(self) -> State:
-        state = super().shown_state
-        return State.PROVISIONING if self.snapshot_progress and state in (State.CONNECTING, State.ONLINE) else state
 
     def work(self) -> None:
         while True:

@@ -14,6 +14,7 @@ from replicator.preflight import needs
 from replicator.preflight.findings import Finding, Level, ok, problem, some, warning
 from replicator.preflight.instance import Instance, in_option_file
 from replicator.preflight.needs import Need
+from replicator.snapshot.arrival import occupied
 from thl.sql import Name
 
 _LARGEST_PACKET: Final = 1 << 30
@@ -100,8 +101,10 @@ class TargetCheck:
             yield ok(f"Its checkpoint is at seqno {checkpoint.seqno}.")
             return
         yield ok(f"It has no checkpoint yet. The first run creates {self._schema}.")
-        copies_nothing = isinstance(self._config.source, MySQLSource) and self._config.source.start == "current"
-        if copies_nothing and (missing := set(self._tables()) - set(self._target.tables)):
+        start = self._config.source.start if isinstance(self._config.source, MySQLSource) else ""
+        if start == "snapshot" and (refusal := occupied(self._target.connection, self._tables())):
+            yield problem(refusal)
+        if start == "current" and (missing := set(self._tables()) - set(self._target.tables)):
             yield warning(
                 f'It lacks {some(map(str, missing))}, and start = "current" copies nothing. '
                 'Use start = "snapshot", or load a copy and start from its position.'

@@ -43,6 +43,10 @@ class Pipeline:
             stage.join(max(0, deadline - time.monotonic()))
         return [stage for stage in self.stages if stage.running]
 
+    def snapshot_progress(self, target: str | None = None) -> str:
+        stages = [self.intake, self.runners[target]] if target else self.stages
+        return "; ".join(str(progress) for stage in stages if stage.running and (progress := stage.snapshot_progress))
+
     def checkpoints(self) -> dict[str, Checkpoint | None]:
         return {name: runner.checkpoint for name, runner in self.runners.items() if runner.answered}
 

@@ -34,6 +34,7 @@ class Progress(NamedTuple):
     extracted: int
     applied: dict[str, int]
     done: bool  # extraction has all that it came for
+    snapshot: str = ""  # how far one has got
 
 
 class Service:
@@ -95,7 +96,7 @@ class Service:
         if not (pipeline := self.pipeline):
             return Progress(-1, {}, False)
         applied = {name: found.seqno if found else -1 for name, found in pipeline.checkpoints().items()}
-        return Progress(pipeline.tip.seqno, applied, pipeline.tip.caught_up)
+        return Progress(pipeline.tip.seqno, applied, pipeline.tip.caught_up, pipeline.snapshot_progress())
 
     def _await_role(self) -> None:
         assert self._leadership

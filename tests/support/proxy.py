@@ -14,6 +14,7 @@ class Proxy:
         self.to_port, self.fail_within, self.stall_share = to_port, fail_within, stall_share
         self.silent = False  # every link stays open and carries nothing, as in a network partition
         self.cuts = self.stalls = 0
+        self.hold_at, self.holding = None, False  # bytes that are held back, until this is changed
         self._random = random.Random(seed)
         self._closed = threading.Event()
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -39,6 +40,8 @@ class Proxy:
                         break
                     if not (data := end.recv(1 << 16)):
                         return
+                    while (held := self.hold_at) and held in data and not self._closed.wait(0.01):
+                        self.holding = True
                     if self.fail_within and budget is not None and (budget := budget - len(data)) < 0:
                         other[end].sendall(data[:budget])
                         self.cuts, self.stalls = self.cuts + (not stalls), self.stalls + stalls

@@ -15,7 +15,7 @@ from thl.log.keys import Keyring
 from thl.log.payload import Frame
 from thl.log.recovery import recover
 from thl.log.retention import delete_files, expired_files
-from thl.log.state import Head, WriteLock, read_copy_id, remove_head, renew_copy_id, write_head
+from thl.log.state import HEAD_FILE, Head, WriteLock, read_copy_id, remove_head, renew_copy_id, write_head
 from thl.log.tail import last_event, position_at
 from thl.position import Position
 
@@ -105,6 +105,17 @@ class LogWriter:
             sync_directory(folder)
             sync_directory(self.directory)
         return folder
+
+    def adopt(self, folder: Path) -> None:
+        """Take over the files that another writer left there. They must be this log's first, or its next."""
+        with explained("write", self.directory):
+            for number in file_numbers(folder):  # oldest first, so that a crash leaves a log
+                file_path(folder, number).rename(file_path(self.directory, number))
+                sync_directory(self.directory)
+            with suppress(FileNotFoundError):
+                (folder / HEAD_FILE).rename(self.directory / HEAD_FILE)
+            self._forget_log()
+            self._recover()
 
     def retain(self, needed_seqno: int, max_age_s: float, max_bytes: int | None) -> int:
         """Delete expired files that nobody needs. Returns how many more would go but for `needed_seqno`."""

@@ -1,0 +1,196 @@
+"""Takes the snapshot: the definitions, a position at which they hold, and the rows as they were there."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Final
+
+import pymysql
+
+from appliers.mysql.account import read_account
+from appliers.mysql.server import Connection, query
+from replicator.config import Config
+from replicator.extractor.source import Source
+from replicator.filters import Filter
+from replicator.snapshot.images import read_images
+from replicator.snapshot.inventory import SYSTEM_SCHEMAS, Contents, Inventory, SourceTable, is_among
+from replicator.snapshot.moment import Moment, Waiter
+from replicator.snapshot.output import Output
+from replicator.snapshot.progress import Progress
+from replicator.snapshot.session import close, open_session, privileges
+from replicator.snapshot.staging import staged
+from replicator.snapshot.watch import Watch
+from thl.errors import ReplicatorError
+from thl.log import Keyring
+from thl.position import Position
+from thl.sql import Name
+
+log = logging.getLogger(__name__)
+
+_LOOK_EVERY_S: Final = 5
+_TABLE_DEF_CHANGED: Final = 1412
+
+
+class _Changed(Exception):
+    """DDL reached these tables before their rows were read."""
+
+
+def filters_of(config: Config) -> list[Filter]:
+    """A table is copied if it passes any. What a downstream or a later target will want is not known."""
+    everything = not config.targets or (config.api and config.api.token_file)
+    return [Filter((), ())] if everything else [Filter(each.do, each.ignore) for each in config.targets.values()]
+
+
+class Copier:
+    """`pulse` is called often, and may raise to end the copy. `begun` is told each new log's id and position."""
+
+    def __init__(
+        self,
+        config: Config,
+        keys: Keyring | None,
+        source: Source,
+        pulse: Callable[[], None],
+        begun: Callable[[str, Position], None],
+        show: Callable[[Progress], None],
+    ) -> None:
+        self._config, self._keys, self._source = config, keys, source
+        self._pulse, self._begun, self._show = pulse, begun, show
+        self._waiter = Waiter(source, pulse, self._waiting)
+        self._waited_for = ""
+        self._restless: set[Name] = set()  # DDL hit them once, so they are read first
+
+    def run(self) -> None:
+        """Leaves a whole copy for `staging.publish`."""
+        source = self._source
+        account = read_account(source.connection)
+        if lacking := account.lacks(privileges(source.server)):  # some would only hide things, with no error
+            raise ReplicatorError(f"A snapshot needs more privileges on the source. Run: {account.grant(lacking)}")
+        query(source.connection, "SET wait_timeout = %s", 24 * 86400)
+        while True:
+            try:
+                with ExitStack() as stack:
+                    return self._copy(*self._prepare(stack))
+            except _Changed as changed:
+                self._restless.update(changed.args)
+                names = ", ".join(repr(str(name)) for name in changed.args[:5])
+                log.warning("DDL changed %s before the snapshot had its rows. Starting over, with those first.", names)
+
+    def _prepare(self, stack: ExitStack) -> tuple[Contents, Moment, Watch]:
+        """The definitions are read before the lock, and again until the binlog shows that they held up to it."""
+        source = self._source
+        stack.callback(close, connection := open_session(source.login))
+        inventory, watch = Inventory(connection, source.server, filters_of(self._config)), Watch(source)
+        while True:
+            with ExitStack() as attempt:
+                self._waiter.await_statements()  # DDL is logged a moment before the catalogue shows it
+                self._show(Progress("reading definitions"))
+                try:
+                    contents = inventory.read(self._pulse)
+                    tables = [table.listed for table in contents.tables]
+                    locked = [table.name for table in tables if table.needs_lock]
+                    pinned = [table.name for table in tables if table.name in self._restless]
+                    moment = self._waiter.take(attempt, locked, pinned)
+                except pymysql.DatabaseError:
+                    if not connection.open or not (changed := watch.redefined(source.current_position(), ())):
+                        raise
+                else:
+                    changed = watch.redefined(moment.position, {table.name for table in tables})
+                    if not changed:
+                        stack.enter_context(attempt.pop_all())
+                        return contents, moment, watch
+            log.info("DDL changed %r while the definitions were read. Reading them again.", str(min(changed)))
+            inventory.forget(changed)
+
+    def _copy(self, contents: Contents, moment: Moment, watch: Watch) -> None:
+        source, log_id, began = self._source, os.urandom(16).hex(), time.monotonic()
+        position = source.position_at(moment.position.file, moment.position.offset)
+        tables = sorted((table for table in contents.tables if table.listed.has_rows), key=_size)
+        self._announce(contents, position)
+        with staged(self._config, self._keys) as writer:
+            writer.begin(log_id, 0, position._replace(offset=0))
+            left_out = {"left_out": contents.left_out} if contents.left_out else {}
+            output = self._output = Output(writer, position, source.login.host, source.server.server_id, **left_out)
+            self._progress = Progress("", total=sum(map(_size, tables)), estimated=True).measured_from_now()
+            output.statements([*contents.databases, *(table.statement for table in contents.tables)])
+            output.statements([*contents.routines, *contents.views])
+            for table in [table for table in tables if table.listed.needs_lock]:
+                self._copy_rows(table, moment.holder)
+            close(moment.holder)
+            self._begun(log_id, position)
+            self._copy_unlocked([table for table in tables if not table.listed.needs_lock], moment.reader, watch)
+            output.statements(contents.triggers_and_events)
+            output.finish()
+        log.info("The snapshot is whole: %s rows, read in %.1f s", f"{output.rows:,}", time.monotonic() - began)
+
+    def _copy_unlocked(self, tables: list[SourceTable], reader: Connection, watch: Watch) -> None:
+        """DDL waits only for the table that is being read. What it did to the others shows in the binlog."""
+        for table in [table for table in tables if table.listed.name in self._restless]:
+            self._copy_rows(table, reader)
+        tables = [table for table in tables if table.listed.name not in self._restless]
+        proven = 0  # so many were read before any DDL reached them
+
+        def look() -> None:
+            changed = watch.rebuilt()
+            if hit := [table.listed.name for table in tables[proven:] if is_among(table.listed.name, changed)]:
+                raise _Changed(*hit)
+
+        for done, table in enumerate(tables, 1):
+            query(reader, "ROLLBACK TO unlocked")
+            try:
+                self._copy_rows(table, reader)
+            except (pymysql.DatabaseError, ReplicatorError) as error:
+                look()
+                if error.args[0] == _TABLE_DEF_CHANGED:  # by a statement that was not logged
+                    raise _Changed(table.listed.name) from None
+                raise
+            if done == len(tables) or time.monotonic() - watch.looked_at > _LOOK_EVERY_S:
+                look()
+                proven = done
+        close(reader)
+
+    def _copy_rows(self, table: SourceTable, connection: Connection) -> None:
+        output, listed, before = self._output, table.listed, self._output.rows
+
+        def batches() -> Iterator[list[bytes]]:
+            versioned = listed.kind == "SYSTEM VERSIONED"
+            for images in read_images(
+                connection, self._source.server, table.table, self._pulse, with_history=versioned
+            ):
+                yield images
+                show()
+
+        def show() -> None:
+            total = self._progress.total + max(0, output.rows - before - listed.rows)
+            self._show(self._progress._replace(doing=f"reading {listed.name}", rows=output.rows, total=total))
+
+        show()
+        output.table(table.table, batches(), at_once=listed.needs_lock and listed.kind != "SEQUENCE")
+        output.statements(table.afterwards)
+        self._progress = self._progress._replace(total=self._progress.total + output.rows - before - listed.rows)
+
+    def _announce(self, contents: Contents, position: Position) -> None:
+        log.info(
+            "Copying %d tables at %s. Accounts and the system schemas (%s) are not copied.",
+            *(len(contents.tables), position, ", ".join(SYSTEM_SCHEMAS)),
+        )
+        if contents.left_out:
+            log.info("No target wants %d schemas and tables, which are left out", len(contents.left_out))
+        for name in contents.broken_views:
+            log.warning("View %r is not copied: it names a table, column or function that is gone", str(name))
+        if locked := [table for table in contents.tables if table.listed.needs_lock]:
+            log.warning(
+                "%d tables have no transactions, such as %r. Writes to them wait until those tables are read.",
+                *(len(locked), str(max(locked, key=_size).listed.name)),
+            )
+
+    def _waiting(self, reason: str) -> None:
+        self._show(Progress(f"waiting for {reason}"))
+        if reason != self._waited_for:
+            log.warning("The snapshot is waiting for %s. It holds no lock meanwhile.", reason)
+        self._waited_for = reason
+
+
+def _size(table: SourceTable) -> int:
+    return table.listed.rows

@@ -1,0 +1,127 @@
+"""What is copied, who may take it, and with which privileges."""
+
+import json
+
+from tests.support.accounts import new_account, paste_fixes, unlogged
+from tests.support.product import Service
+from tests.support.terminal import Terminal
+
+OBJECTS = """
+CREATE TABLE child (id INT PRIMARY KEY, parent INT, twice INT AS (parent * 2) STORED, half INT AS (parent / 2));
+CREATE TABLE parent (id INT AUTO_INCREMENT PRIMARY KEY, favourite INT, FOREIGN KEY (favourite) REFERENCES child (id));
+ALTER TABLE child ADD FOREIGN KEY (parent) REFERENCES parent (id);
+CREATE TABLE audit (what TEXT);
+CREATE TRIGGER z_first AFTER INSERT ON child FOR EACH ROW INSERT audit VALUES ('first');
+CREATE TRIGGER a_second AFTER INSERT ON child FOR EACH ROW INSERT audit VALUES ('second');
+INSERT parent VALUES (1, NULL), (90, NULL); DELETE FROM parent WHERE id = 90;
+INSERT child (id, parent) VALUES (5, 1); UPDATE parent SET favourite = 5;
+SET sql_mode = 'ANSI_QUOTES';
+CREATE FUNCTION "double it"(n INT) RETURNS INT DETERMINISTIC RETURN "n" * 2;
+CREATE PROCEDURE tidy() DELETE FROM "audit";
+CREATE VIEW z AS SELECT "double it"(id) AS id FROM child;
+CREATE VIEW m AS SELECT id FROM z; CREATE VIEW a AS SELECT m.id FROM m JOIN z USING (id);
+SET time_zone = '+03:00';
+CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO CALL tidy();
+CREATE TABLE moods (
+    e ENUM('a😀', '?', 'b') DEFAULT 'a😀', s SET('😀', 'x', '😎'),
+    d VARCHAR(9) DEFAULT 'it''s 😀', b BINARY(2) DEFAULT 0xFF00
+);
+INSERT moods (e, s) VALUES ('a😀', '😀,x,😎'), ('?', '');
+CREATE TABLE `odd % ``name` (`a
+b` INT, `%s` JSON) ENGINE=MyISAM; INSERT `odd % ``name` VALUES (1, '[1]');
+"""
+
+
+def test_every_kind_of_object_is_copied_by_accounts_with_only_the_printed_grants(copy):
+    source, target, schema = copy.source, copy.target, copy.schema
+    source.script(f"USE {schema}; {OBJECTS}")
+    sections = {
+        "source": {**new_account(source, schema), "start": "snapshot"},
+        "targets.replica": {**new_account(target, schema), "do": [schema]},
+    }
+    with Service(schema, sections) as service:
+        refused = service.attempt("replicator", "run", "--once")
+        assert "A snapshot needs more privileges on the source. Run: GRANT SELECT, " in refused.stderr
+        paste_fixes(service.attempt("replicator", "check").stdout, source, target)
+        service.output("replicator", "check")
+        done = service.attempt("replicator", "run", "--once")
+        assert done.returncode == 0, done.stderr
+        assert "Accounts and the system schemas" in done.stderr and "is not copied" not in done.stderr
+        unlogged(source, f"REVOKE RELOAD, PROCESS, LOCK TABLES ON *.* FROM {schema}")
+        service.output("replicator", "check")
+    assert copy.difference() is None
+    for sql in (
+        "SELECT id FROM a",
+        "SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = DATABASE() ORDER BY action_order",
+        "SELECT sql_mode, definer FROM information_schema.routines WHERE routine_schema = DATABASE()",
+        "SELECT time_zone, starts FROM information_schema.events WHERE event_schema = DATABASE()",
+        "SELECT DEFAULT(e), DEFAULT(d), DEFAULT(b) FROM moods",
+    ):
+        assert target.sql(f"USE {schema}", sql) == copy.sql(sql)
+    assert "AUTO_INCREMENT=91" in target.sql(f"SHOW CREATE TABLE {schema}.parent")[0][1]
+
+
+def test_indexes_that_wait_for_the_rows_end_as_they_were(copy):
+    keys = "KEY by_id (id), KEY by_n (n), KEY `odd, (name` (note(9), n) COMMENT 'a, b', KEY twice (note, n)"
+    copy.fill("large", 20_000, f"(id INT AUTO_INCREMENT, n INT, note VARCHAR(150), {keys})")
+    copy.sql("CREATE TABLE parent (n INT PRIMARY KEY) SELECT DISTINCT n FROM large")
+    copy.sql("ALTER TABLE large ADD FOREIGN KEY (n) REFERENCES parent (n)")
+    copy.service.catch_up()
+    assert copy.difference() is None
+    assert "ADD KEY `odd, (name`" in copy.service.output("thl", "list", "-sql")
+
+
+def test_a_view_that_is_broken_on_the_source_is_left_out_with_a_warning(copy):
+    copy.sql("CREATE TABLE gone (n INT)", "CREATE VIEW broken AS SELECT n FROM gone", "DROP TABLE gone")
+    done = copy.service.attempt("replicator", "run", "--once")
+    assert done.returncode == 0 and f"View '{copy.schema}.broken' is not copied" in done.stderr, done.stderr
+
+
+def test_a_target_that_has_a_table_is_refused_untouched(copy):
+    copy.fill("item", 3)
+    copy.fill("theirs", 3)
+    own = f"{copy.schema}.theirs"
+    copy.target.sql(f"CREATE DATABASE {copy.schema} CHARSET latin1", f"CREATE TABLE {own} SELECT 'precious' AS what")
+    assert f"It already has {own}," in copy.service.attempt("replicator", "check").stdout
+    assert f"It already has {own}," in copy.refusal()
+    assert copy.on_target() == {"theirs"} and not copy.target.sql(f"SHOW DATABASES LIKE 'tungsten_{copy.schema}'")
+
+    copy.replica["ignore"] = [own]
+    copy.service.save()
+    copy.sql("CREATE TABLE later (note TEXT)")
+    copy.service.catch_up()
+    assert copy.on_target() == {"item", "theirs", "later"}
+    assert copy.target.sql(f"SELECT * FROM {own}") == (("precious",),)
+    assert "utf8mb4" in copy.target.sql(f"SHOW CREATE TABLE {copy.schema}.later")[0][1]
+
+
+def test_a_stream_reads_the_copy_and_is_refused_what_was_left_out(copy):
+    copy.sql(
+        "CREATE TABLE item (id INT UNSIGNED PRIMARY KEY, size ENUM('s', 'm'), price DECIMAL(5,2), at DATETIME(1))",
+        "INSERT item VALUES (4294967295, 'm', -1.5, '2020-01-02 03:04:05.6')",
+        "CREATE TABLE cache (n INT)",
+    )
+    events = {"type": "stdout", "do": [copy.schema], "ignore": [f"{copy.schema}.cache"]}
+    del copy.service.sections["targets.replica"]
+    copy.service.sections["targets.events"] = events
+    copy.service.save()
+    [row] = [each for each in map(json.loads, copy.service.catch_up().splitlines()) if each["op"] != "ddl"]
+    assert row["op"] == "r"
+    assert row["after"] == {"id": 4294967295, "size": "m", "price": "-1.50", "at": "2020-01-02 03:04:05.6"}
+    assert "4294967295" in copy.service.output("thl", "list")
+
+    copy.service.sections["targets.replica"] = copy.replica
+    copy.service.save()
+    assert f"The snapshot left out {copy.schema}.cache," in copy.refusal()
+
+
+def test_a_terminal_shows_the_rate_and_the_time_left(copy):
+    copy.fill("a", 10)
+    copy.fill("b", 500)
+    copy.to_source.hold_at = f"` FROM `{copy.schema}`.`b`".encode()
+    with Terminal("replicator", "run", "--once", "-c", copy.service.config) as terminal:
+        terminal.until(f"reading {copy.schema}.b: 10 of about ")
+        assert " rows/s, 0:" in terminal.until(" left")
+        copy.to_source.hold_at = None
+        assert terminal.finish()[0] == 0
+    assert copy.difference() is None
