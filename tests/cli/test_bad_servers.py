@@ -204,16 +204,20 @@ def test_privileges_of_a_default_role_count(service, target, name):
     assert "The account needs" not in service.output("replicator", "check")
 
 
+@pytest.mark.full
 def test_grants_under_partial_revokes(service, source, name):
     with Server("8.4", "--partial-revokes=ON") as target:
         change(service, "targets.replica", **new_account(target, name), do=[name])
         unlogged(target, f"GRANT INSERT ON *.* TO {name}", f"REVOKE INSERT ON {name}.* FROM {name}")
         report = refusal(service, "check")
-        assert f"TRIGGER on {name}" in report and "needs SELECT, INSERT, UPDATE" in report
+        assert (
+            f"needs SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, TRIGGER, REFERENCES on {name}" in report
+        )
         paste_fixes(report, source, target)
         assert_recovers(service, source, target)
 
 
+@pytest.mark.full
 def test_risky_source_settings_are_warnings_with_fixes(name, target):
     risky = ["--binlog-format=MIXED", "--sync-binlog=0", "--binlog-expire-logs-seconds=600", "--binlog-ignore-db=crm"]
     with Server("8.4", *risky, gtid=False) as source, mysql_service(name, source, target) as service:
