@@ -148,6 +148,7 @@ class Elements:
             reader.take("KEY")
             _add_index(column, "")
         elif reader.take("PRIMARY", "KEY") or reader.take("KEY"):
+            column.nullable = False
             _add_index(column, PRIMARY)
         elif reader.take("AS", "ROW"):
             column.role, column.nullable = f"row {reader.next().text.lower()}", False

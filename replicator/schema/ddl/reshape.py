@@ -54,6 +54,8 @@ def _effective(old: Definition, change: Alteration) -> list[ColumnClause | Index
             indexes.add(name)
         else:
             moot = clause.replaces not in columns if clause.replaces else clause.name.lower() in taken
+            if clause.conditional:  # and so are the indexes that it declares
+                clause.indexes = [new for new in clause.indexes if (new.name or clause.name).lower() not in indexes]
         if not (clause.conditional and moot):
             clauses.append(clause)
             if isinstance(clause, ColumnClause):
