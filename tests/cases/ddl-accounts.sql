@@ -1,6 +1,6 @@
 -- what: stalls on account statements, or runs them for the wrong account
 -- on: 5.7 8.0 8.4 9.6 mariadb
--- across: 5.7>8.4 8.4>8.0 8.4>9.6 9.6>8.4
+-- across: 8.4>8.0 8.4>9.6 9.6>8.4
 -- sql-mode: refuses
 
 CREATE TABLE t (id INT PRIMARY KEY, n INT);

@@ -27,6 +27,7 @@ _DETAIL_CHARACTERS = 4000
 _BY_HAND = "Make the target match the source and bring it online, or make the change by hand and skip this transaction."
 _NEXT_STEPS = {
     1418: "Run SET GLOBAL log_bin_trust_function_creators = ON on the target, as on the source.",
+    1524: "Load the plug-in on the target. For 5.7's accounts, start 8.4 with mysql_native_password = ON.",
     1064: "The target cannot parse it. Make the same change there by hand, and skip this transaction.",
 }
 

@@ -62,7 +62,8 @@ def test_a_temporary_table_from_before_the_log_spares_the_real_one(new_scene):
     assert earlier.on_target("SELECT * FROM t") == ((1,),)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+# 5.7 itself can lose a prepared transaction in a crash.
+@pytest.mark.parametrize("version", ["8.4", *(pytest.param(v, marks=pytest.mark.full) for v in ("9.6", "mariadb"))])
 def test_a_crash_of_the_source_ends_its_temporary_tables_and_not_its_prepared_transactions(new_scene, version):
     with Server(version, "--sync-binlog=1") as source:
         scene = new_scene(version, source=source)
