@@ -40,7 +40,7 @@ class MySQLApplier(Applier):
     def open(self) -> None:
         self._schema = state_schema(self.target.service)
         with explained(f"opening {self.settings.address}"):
-            connection = self._connection = open_session(self.settings, self._schema, self.target.leads)
+            connection = self._connection = open_session(self.settings, self._schema, self.target)
             self._server = identify(connection)
             [(self._max_packet,)] = query(connection, "SELECT @@max_allowed_packet")
             self._wire = Wire(connection, self._max_packet)

@@ -2,20 +2,22 @@
 
 import hashlib
 import logging
+import os
 import re
-from collections.abc import Callable
 from typing import Any
 
 import pymysql
 from pymysql.constants import CLIENT, ER
 
+from appliers.interface import Target
 from appliers.mysql.login import Login, connect
 from appliers.mysql.server import Connection, query
 from appliers.mysql.sql_mode import SESSION_DEFAULTS
-from thl.errors import RetryableError
+from thl.errors import ReplicatorError, RetryableError
 
 log = logging.getLogger(__name__)
 
+_PROCESS = os.urandom(8).hex()
 _LOCK_WAIT_S = 1
 _UNDOABLE = re.compile(rb"\s*(BINLOG|INSERT|REPLACE|UPDATE|DELETE|SELECT|LOAD|SET|DO)\b", re.IGNORECASE)
 _IDLE_LIMIT_S = 7 * 86400  # losing the session would lose its temporary tables
@@ -27,7 +29,7 @@ def lock_name(schema: str, purpose: str) -> str:
     return name if len(name) <= 64 else hashlib.sha256(name.encode()).hexdigest()
 
 
-def open_session(login: Login, schema: str, leads: Callable[[], bool]) -> Connection:
+def open_session(login: Login, schema: str, target: Target) -> Connection:
     # LOCAL_FILES is negotiated by hand, so that PyMySQL never opens a file that the server names.
     connection: Any = connect(
         login,
@@ -37,19 +39,30 @@ def open_session(login: Login, schema: str, leads: Callable[[], bool]) -> Connec
     try:
         settings = {**SESSION_DEFAULTS, "wait_timeout": _IDLE_LIMIT_S, "completion_type": "'NO_CHAIN'"}
         query(connection, "SET " + ", ".join(f"{name}={value}" for name, value in settings.items()))
-        _take_lock(connection, lock_name(schema, "apply"), login, leads)
+        query(connection, "DO GET_LOCK(%s, 0), GET_LOCK(%s, 0)", *_badges(connection.thread_id(), target))
+        _take_lock(connection, lock_name(schema, "apply"), login, target)
     except BaseException:
         connection._force_close()
         raise
     return connection  # type: ignore[no-any-return]
 
 
-def _take_lock(connection: Connection, name: str, login: Login, leads: Callable[[], bool]) -> None:
+def _badges(connection_id: int, target: Target) -> tuple[str, str]:
+    """Locks that show a connection to be of this process, and of this target."""
+    return lock_name(_PROCESS, str(connection_id)), lock_name(_PROCESS, f"{connection_id}.{target.name}")
+
+
+def _take_lock(connection: Connection, name: str, login: Login, target: Target) -> None:
     """The leader ends the holder's connection, or waits as long as the holder's DDL takes. Others give up."""
     wait_s, waiting_for = 0, None
     while query(connection, "SELECT GET_LOCK(%s, %s)", name, wait_s) != [(1,)]:
         [(holder,)] = query(connection, "SELECT IS_USED_LOCK(%s)", name)
-        ending = holder is None or (leads() and _evict(connection, holder))
+        if query(connection, "SELECT IS_FREE_LOCK(%s), IS_FREE_LOCK(%s)", *_badges(holder, target)) == [(0, 1)]:
+            raise ReplicatorError(
+                f"{login.address} is the same server as another target's, and they would share a checkpoint. "
+                "Make them one target."
+            )
+        ending = holder is None or (target.leads() and _evict(connection, holder))
         if wait_s and not ending:
             raise RetryableError(
                 f"Connection {holder} on {login.address} is applying for this service. Waiting for it to end."

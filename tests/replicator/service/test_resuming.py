@@ -1,11 +1,14 @@
 """Where extraction and a target go on from, and what they refuse to go on from."""
 
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from tests.replicator.service.ledger import Ledger, await_log, checkpoint, running
 from tests.support.product import Service, log_position, login, mysql_service
+from tests.support.proxy import Proxy
 from tests.support.servers import Server
 from tests.support.waiting import wait_until
 from thl.log import Log
@@ -105,6 +108,25 @@ def test_the_source_is_refused_as_its_own_target(service, ledger, source):
     end = log_position(source)
     assert "is the source itself" in refusal(service)
     assert log_position(source) == end
+
+
+def test_two_names_for_one_target_server_are_refused(service, ledger, target):
+    with Proxy(target.port) as alias:
+        service.sections["targets.alias"] = {**login(target), "port": alias.port}
+        service.save()
+        with running(service):
+            await_log(service, "would share a checkpoint")
+
+
+def test_a_version_1_checkpoint_opens(service, target):
+    sample = (Path(__file__).parents[2] / "samples" / "mysql-checkpoint-v1.sql").read_text()
+    target.script(f"CREATE DATABASE tungsten_{service.name}; USE tungsten_{service.name}; {sample}")
+    service.sections["targets.replica"]["auto_online"] = False
+    service.save()
+    with running(service):
+        service.output("trepctl", "wait", "-state", "OFFLINE", "-target", "replica", "-limit", "90")
+        position = json.loads(service.output("trepctl", "position", "-json"))
+    assert (position["seqno"], position["gtids"][-4:]) == (4, ":1-5")
 
 
 def test_a_second_writer_is_refused(service, ledger, target):
