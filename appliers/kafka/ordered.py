@@ -170,16 +170,17 @@ class Ordered:
     def _look_around(self) -> None:
         """Finds new partitions, and takes the horizons."""
         topic = self._topic
-        numbers = topics.partitions_in(self._cluster.metadata(self._eager, topic), topic)
+        numbers = topics.partitions_in(self._cluster.metadata(self._consumer, topic), topic)
         if not numbers:
             raise ReplicatorError(f"There is no topic {topic} on {self._cluster.brokers}. Has the service run yet?")
         new = {each: topics.span(self._consumer, topic, each) for each in numbers if each not in self._partitions}
+        self._cluster.metadata(self._eager, topic)  # each client must learn of new partitions for itself
+        horizons = {each: topics.span(self._eager, topic, each)[1] for each in {*numbers, *self._partitions}}
         for number, (low, end) in new.items():
             self._partitions[number] = _Partition(low, end, settled=end)
         if new:
             starts = [TopicPartition(topic, number, self._offsets.get(number, OFFSET_BEGINNING)) for number in new]
             self._consumer.incremental_assign(starts)
-        horizons = {number: topics.span(self._eager, topic, number)[1] for number in self._partitions}
         for number, partition in self._partitions.items():
             partition.settled, partition.horizon = max(partition.settled, partition.fetched), horizons[number]
         self._looked_at = time.monotonic()

@@ -175,7 +175,6 @@ class RealKafka(Kafka):
             transaction.state.log.replication.factor=1
             transaction.state.log.min.isr=1
             transaction.state.log.num.partitions=1
-            log.cleaner.backoff.ms=500
             log.cleaner.dedupe.buffer.size=16777216
         """)
 

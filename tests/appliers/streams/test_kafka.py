@@ -8,6 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
+from confluent_kafka import Producer
 from confluent_kafka.admin import ConfigResource, NewTopic
 from grpc_tools import protoc
 
@@ -211,6 +212,28 @@ def test_a_lost_checkpoint_stops_the_target_until_it_is_told_where_to_go_on(serv
         with stream.running():
             stream.output("trepctl", "wait", "-state", "OFFLINE:ERROR", "-limit", "90")
             stream.output("trepctl", "position", "-set", "0")
+        assert ids(stream.news()) == [2]
+
+
+@pytest.mark.full
+def test_checkpoints_that_were_never_committed_do_not_count(servers, real_kafka):
+    target = real_kafka.target()
+    with started(Stream(servers(), target), TABLE) as stream:
+        stream.sql("INSERT INTO t VALUES (1, '')")
+        assert ids(stream.news()) == [1]
+        crashed = Producer(
+            {
+                "bootstrap.servers": real_kafka.brokers,
+                "transactional.id": target["topic"] + "-replicator",
+                "log_level": 0,
+            }
+        )
+        crashed.init_transactions(90)
+        crashed.begin_transaction()
+        for _ in range(100):
+            crashed.produce(target["topic"] + "-checkpoint", (SAMPLES / "kafka-checkpoint-v1.json").read_bytes(), "k")
+        assert crashed.flush(90) == 0
+        stream.sql("INSERT INTO t VALUES (2, '')")
         assert ids(stream.news()) == [2]
 
 
