@@ -93,12 +93,15 @@ class Catalogue:
 
 def fingerprint(connection: Connection, kind: str, *path: str) -> str | None:
     """Changes with an object's definition. None if there is no such object. `kind` is a word for SHOW CREATE."""
+    decoding, connection.use_unicode = connection.use_unicode, False  # a binary column's default need not be text
     try:
         row = query(connection, f"SHOW CREATE {kind} {quote(*path)}")[0]
     except pymysql.Error as error:
         if error.args[0] not in _ABSENT + HIDDEN:
             raise
         return None if error.args[0] in _ABSENT else "hidden"
+    finally:
+        connection.use_unicode = decoding
     text = b"\0".join(value if isinstance(value, bytes) else str(value).encode() for value in row)
     return hashlib.sha256(_COUNTER.sub(b"", text)).hexdigest()
 

@@ -1,49 +1,51 @@
-"""A server builds an index faster by sorting than row by row, so a large table gets its plain ones after its rows."""
+"""A server builds an index faster by sorting than row by row, so a large table gets its secondary ones afterwards."""
 
 import re
 from collections.abc import Iterable
 from typing import Final
 
 from appliers.mysql.server import quote
-from replicator.schema.definition import Definition
+from replicator.schema.definition import PRIMARY, Definition
 from thl.events import Statement
 from thl.sql import Name
 
 WORTH_IT_ROWS: Final = 10_000
 _NAME: Final = rb"`(?:[^`]|``)++`"
-_FOREIGN_KEY: Final = re.compile(
-    rb" FOREIGN KEY \((%b).* REFERENCES (?:%b\.)?(%b) \((%b)" % (_NAME, _NAME, _NAME, _NAME)
-)
+_PARENT: Final = re.compile(rb"\) REFERENCES (?:%b\.)?(%b) \((%b)" % (_NAME, _NAME, _NAME))
+_FOREIGN_KEY: Final = re.compile(rb",\n  (CONSTRAINT %b FOREIGN KEY \((?:%b|[^`,\n]|, ?(?=`))++)" % (_NAME, _NAME))
 
 
-def _lower(*quoted: bytes) -> tuple[bytes, ...]:
-    return tuple(name.decode(errors="replace").lower().encode() for name in quoted)
-
-
-def linked_columns(tables: Iterable[tuple[Name, Statement]]) -> set[tuple[bytes, ...]]:
-    """The table and first column at each end of each foreign key. Their indexes must be there from the start."""
-    return {
-        end
-        for name, statement in tables
-        for own, parent, theirs in _FOREIGN_KEY.findall(statement.sql)
-        for end in (_lower(quote(name.name).encode(), own), _lower(parent, theirs))
-    }
+def referenced_columns(tables: Iterable[Statement]) -> set[bytes]:
+    """The table and first column that each foreign key points at. Their index must be there from the start."""
+    return {_lower(table + column) for statement in tables for table, column in _PARENT.findall(statement.sql)}
 
 
 def split_off_indexes(
-    name: Name, statement: Statement, definition: Definition, linked: set[tuple[bytes, ...]]
+    name: Name, statement: Statement, definition: Definition, referenced: set[bytes]
 ) -> tuple[Statement, list[Statement]]:
-    """The table without them, and what adds them. Only its last indexes can wait, or their order would change."""
+    """The table without them, and what adds them. Only its last indexes can wait, or their order would change.
+
+    Its foreign keys wait too, since each would bring an index of its own.
+    """
     if definition.versioned or any(field.role for field in definition.fields):
         return statement, []
     sql, clauses = statement.sql, list[bytes]()
+    kinds = b"(?:UNIQUE )?KEY" if any(index.name == PRIMARY for index in definition.indexes) else b"KEY"
     for index in reversed(definition.indexes):
         first = quote(index.columns[0]).encode()
-        line = re.search(rb",\n  (KEY %b \(.*?)(?=,?\n)" % re.escape(quote(index.name).encode()), sql)
-        counts = re.search(rb"\n  %b .* auto_increment" % re.escape(first), _lower(sql)[0])
-        if not line or counts or "" in index.columns or _lower(quote(name.name).encode(), first) in linked:
+        line = re.search(rb",\n  (%b %b \(.*?)(?=,?\n)" % (kinds, re.escape(quote(index.name).encode())), sql)
+        counts = re.search(rb"\n  %b .* auto_increment" % re.escape(first), _lower(sql))
+        pointed_at = _lower(quote(name.name).encode() + first) in referenced
+        if not line or counts or pointed_at or index.hashed or "" in index.columns:
             break
         sql = sql[: line.start()] + sql[line.end() :]
-        clauses.insert(0, b"ADD " + line[1])
-    alter = b"ALTER TABLE %b %b" % (quote(name.name).encode(), b", ".join(clauses))
-    return statement._replace(sql=sql), [statement._replace(sql=alter, size=len(alter))] if clauses else []
+        clauses.insert(0, line[1])
+    if not clauses:
+        return statement, []
+    additions = b", ".join(b"ADD " + clause for clause in (*clauses, *_FOREIGN_KEY.findall(sql)))
+    alter = b"ALTER TABLE %b %b" % (quote(name.name).encode(), additions)
+    return statement._replace(sql=_FOREIGN_KEY.sub(b"", sql)), [statement._replace(sql=alter, size=len(alter))]
+
+
+def _lower(text: bytes) -> bytes:
+    return text.decode(errors="replace").lower().encode()

@@ -10,7 +10,7 @@ from replicator.schema.ddl.operations import read_table_body
 from replicator.schema.ddl.reshape import altered
 from replicator.schema.definition import Definition
 from replicator.snapshot.images import table_of
-from replicator.snapshot.indexes import WORTH_IT_ROWS, linked_columns, split_off_indexes
+from replicator.snapshot.indexes import WORTH_IT_ROWS, referenced_columns, split_off_indexes
 from replicator.snapshot.mending import mended
 from replicator.snapshot.objects import Objects, in_dependency_order
 from thl.errors import ReplicatorError
@@ -152,10 +152,10 @@ class Inventory:
 
 
 def _with_late_indexes(tables: list[SourceTable]) -> list[SourceTable]:
-    linked = linked_columns((table.listed.name, table.statement) for table in tables)
+    referenced = referenced_columns(table.statement for table in tables)
 
     def split(table: SourceTable) -> SourceTable:
-        statement, afterwards = split_off_indexes(table.listed.name, table.statement, table.definition, linked)
+        statement, afterwards = split_off_indexes(table.listed.name, table.statement, table.definition, referenced)
         return table._replace(statement=statement, afterwards=afterwards)
 
     return [split(t) if t.listed.engine == "INNODB" and t.listed.rows >= WORTH_IT_ROWS else t for t in tables]

@@ -25,12 +25,17 @@ def _checksums(server):
     return server.sql("CHECKSUM TABLE " + ",".join(f"bench.{n}" for [n] in server.sql("SHOW TABLES FROM bench")))
 
 
+def peak_of(service):
+    """Of one run, in MB."""
+    command = [sys.executable, "-c", _MEASURE, "replicator", "run", "--once"]
+    return int(subprocess.run(command, cwd=service.home, capture_output=True, check=True).stdout) / 1024
+
+
 def peak_mb(workload, scale):
     with backlog(workload, scale) as work, work.target() as target, work.service(target) as service:
-        command = [sys.executable, "-c", _MEASURE, "replicator", "run", "--once"]
-        peak_kb = subprocess.run(command, cwd=service.home, capture_output=True, check=True).stdout
+        peak = peak_of(service)
         assert _checksums(target) == _checksums(work.source)
-        return int(peak_kb) / 1024
+        return peak
 
 
 def run(scale):

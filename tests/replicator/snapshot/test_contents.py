@@ -23,7 +23,7 @@ CREATE VIEW m AS SELECT id FROM z; CREATE VIEW a AS SELECT m.id FROM m JOIN z US
 SET time_zone = '+03:00';
 CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO CALL tidy();
 CREATE TABLE moods (
-    e ENUM('a😀', '?', 'b') DEFAULT 'a😀', s SET('😀', 'x', '😎'),
+    e ENUM('a😀', '?', 'b') DEFAULT 'a😀', s SET('😀', 'x', '😎') COLLATE utf8mb4_bin,
     d VARCHAR(9) DEFAULT 'it''s 😀', b BINARY(2) DEFAULT 0xFF00
 );
 INSERT moods (e, s) VALUES ('a😀', '😀,x,😎'), ('?', '');
@@ -61,14 +61,22 @@ def test_every_kind_of_object_is_copied_by_accounts_with_only_the_printed_grants
     assert "AUTO_INCREMENT=91" in target.sql(f"SHOW CREATE TABLE {schema}.parent")[0][1]
 
 
-def test_indexes_that_wait_for_the_rows_end_as_they_were(copy):
-    keys = "KEY by_id (id), KEY by_n (n), KEY `odd, (name` (note(9), n) COMMENT 'a, b', KEY twice (note, n)"
-    copy.fill("large", 20_000, f"(id INT AUTO_INCREMENT, n INT, note VARCHAR(150), {keys})")
-    copy.sql("CREATE TABLE parent (n INT PRIMARY KEY) SELECT DISTINCT n FROM large")
-    copy.sql("ALTER TABLE large ADD FOREIGN KEY (n) REFERENCES parent (n)")
+def test_indexes_and_foreign_keys_that_wait_for_the_rows_end_as_they_were(copy):
+    copy.fill("parent", 15_000, "(id INT AUTO_INCREMENT, n INT, note VARCHAR(150), KEY (id), UNIQUE (id, n), KEY (n))")
+    copy.sql("CREATE TABLE unwanted (n INT PRIMARY KEY)", "INSERT unwanted SELECT DISTINCT n FROM parent")
+    keys = (
+        "UNIQUE (note), KEY `odd, (name` (note(9), n) COMMENT 'a, b', CONSTRAINT positive CHECK (id > 0),"
+        " CONSTRAINT `a,\nb` FOREIGN KEY (id, n) REFERENCES parent (id, n) ON DELETE CASCADE ON UPDATE RESTRICT,"
+        " FOREIGN KEY (n) REFERENCES unwanted (n) ON DELETE SET NULL ON UPDATE NO ACTION"
+    )
+    copy.fill("large", 15_000, f"(id INT PRIMARY KEY, n INT, note VARCHAR(150), {keys})")
+    copy.replica["ignore"] = [f"{copy.schema}.unwanted"]
+    copy.service.save()
+    copy.service.catch_up()
+    copy.sql("DELETE FROM parent WHERE id = 1", "SET foreign_key_checks = 0", "DROP TABLE unwanted")
     copy.service.catch_up()
     assert copy.difference() is None
-    assert "ADD KEY `odd, (name`" in copy.service.output("thl", "list", "-sql")
+    assert "`large` ADD UNIQUE KEY `note`" in copy.service.output("thl", "list", "-sql")
 
 
 def test_a_view_that_is_broken_on_the_source_is_left_out_with_a_warning(copy):
@@ -81,7 +89,8 @@ def test_a_target_that_has_a_table_is_refused_untouched(copy):
     copy.fill("item", 3)
     copy.fill("theirs", 3)
     own = f"{copy.schema}.theirs"
-    copy.target.sql(f"CREATE DATABASE {copy.schema} CHARSET latin1", f"CREATE TABLE {own} SELECT 'precious' AS what")
+    copy.target.sql(f"CREATE DATABASE {copy.schema} CHARSET latin1", f"CREATE TABLE {own} (what TEXT)")
+    copy.target.sql(f"INSERT {own} VALUES ('precious')")
     assert f"It already has {own}," in copy.service.attempt("replicator", "check").stdout
     assert f"It already has {own}," in copy.refusal()
     assert copy.on_target() == {"theirs"} and not copy.target.sql(f"SHOW DATABASES LIKE 'tungsten_{copy.schema}'")
