@@ -20,9 +20,11 @@ OPTIONS = ["--local-infile=ON", "--secure-file-priv=", "--innodb-flush-log-at-tr
 
 def runs():
     for route in ROUTES:
-        marks = [] if route[:2] == ("8.4", "8.4") else [pytest.mark.full]
         for case in CASES:
             if case.runs_between(*route[:2]):
+                about_rows = case.path.name.startswith(("types-", "keys-", "image-"))  # the modes differ in no more
+                quick = route[:2] == ("8.4", "8.4") and (route[2] == "binlog" or about_rows)
+                marks = [] if quick else [pytest.mark.full]
                 yield pytest.param(route, case, id="-".join([*route, case.path.stem]), marks=marks)
 
 

@@ -8,7 +8,7 @@ CREATE TABLE kept (n INT);
 CREATE TABLE shadow (n INT);
 CREATE DATABASE statement_temporary_leftovers_b;
 CREATE TEMPORARY TABLE shadow (n INT);
-CREATE TEMPORARY TABLE `odd``name` LIKE kept;
+CREATE TEMPORARY TABLE `odd``name` (b BINARY(1) DEFAULT X'FF');
 CREATE TEMPORARY TABLE statement_temporary_leftovers_b.orphan (n INT) ENGINE = MEMORY;
 INSERT INTO shadow VALUES (1);
 CREATE TABLE twin LIKE shadow;

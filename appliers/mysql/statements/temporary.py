@@ -118,17 +118,20 @@ class TemporaryTables:
         for name in names:
             self._lost.discard((thread, name))
             self._open.discard((thread, name))
-            if self._definition(name).startswith("CREATE TEMPORARY"):
+            if self._is_temporary(name):
                 self._open.add((thread, name))
 
-    def _definition(self, name: Name) -> str:
+    def _is_temporary(self, name: Name) -> bool:
+        connection = self._connection
+        decoding, connection.use_unicode = connection.use_unicode, False  # a binary column's default need not be text
         try:
-            definition = query(self._connection, f"SHOW CREATE TABLE {quote(*name)}")[0][1]
+            return bool(query(connection, f"SHOW CREATE TABLE {quote(*name)}")[0][1].startswith(b"CREATE TEMPORARY"))
         except pymysql.Error as error:
             if error.args[0] not in _NO_SUCH_TABLE:
                 raise
-            return ""
-        return definition.decode(errors="replace") if isinstance(definition, bytes) else str(definition)
+            return False
+        finally:
+            connection.use_unicode = decoding
 
     def _is_real(self, name: Name) -> bool:
         listed = "SELECT 1 FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
