@@ -10,9 +10,9 @@ from appliers.mysql.server import Connection, query, quote
 GRANT_OPTION: Final = "GRANT OPTION"
 
 _ALL: Final = "ALL PRIVILEGES"
-_NAME: Final = r"`(?:[^`]|``)*+`"
+_NAME: Final = r"`(?>(?:[^`]|``)*)`"
 _GRANT: Final = re.compile(rf"(GRANT|REVOKE) ((?:{_NAME}|[^`])+?) ON (\*|{_NAME})\.(\*|{_NAME}) (?:TO|FROM) ")
-_OF_COLUMNS: Final = re.compile(rf"[A-Z]++ \((?:{_NAME}|[^`)])*+\)")
+_OF_COLUMNS: Final = re.compile(rf"[A-Z]++ \((?>(?:{_NAME}|[^`)])*)\)")
 _LIKE_PART: Final = re.compile(r"\\.|.", re.DOTALL)
 
 

@@ -27,7 +27,7 @@ SYSTEM_FOLDER = Path("/etc/replicator")
 MAX_CHARACTERS = 1 << 20
 
 # The parser's time grows with the square of a key's depth. Ours are three deep at most.
-_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_KEY_PART = r"""(?:[\w-]++|"(?>(?:[^"\\\n]|\\.)*)"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])[ \t]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{64}}", re.MULTILINE)
 
 

@@ -16,7 +16,8 @@ from replicator.control.monitor import Monitor
 from replicator.extractor.extractor import Extractor
 from replicator.extractor.source import Source
 from replicator.limits import Limit, limit_from
-from replicator.service.runner import Runner, Skips
+from replicator.service.runner import Runner
+from replicator.service.skips import Skips
 from replicator.stage import Stage, State
 from thl.errors import ReplicatorError
 from thl.log.purge import Purger

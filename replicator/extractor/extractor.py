@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from functools import partial
 
 import pymysql
 
@@ -14,6 +15,7 @@ from replicator.binlog.transactions import Assembler
 from replicator.config.model import MySQLSource
 from replicator.extractor.failover import Sources
 from replicator.extractor.intake import Intake, Origin, Reconnect
+from replicator.extractor.look_ahead import statements_between
 from replicator.extractor.source import START_OVER, Source, refuse_unfinished_snapshot
 from replicator.snapshot.progress import Progress
 from replicator.snapshot.staging import publish
@@ -156,4 +158,4 @@ class Extractor(Intake):
 
 
 def _catalogue(source: Source) -> schema.Source:
-    return schema.Source(source.connection, source.current_position, source.statements_between)
+    return schema.Source(source.connection, source.current_position, partial(statements_between, source))

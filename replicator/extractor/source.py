@@ -10,13 +10,9 @@ import pymysql
 from appliers.mysql.login import Login, connect
 from appliers.mysql.server import identify, query
 from replicator.binlog import codes
-from replicator.binlog.format import parse_format
 from replicator.binlog.gtids import parse_mysql_gtid, unpack_set
-from replicator.binlog.query import NOT_APPLIED, parse_statement, query_text, with_true_charset
 from replicator.extractor.dump import Dump
-from replicator.extractor.skimmer import Skimmer
 from thl.errors import ReplicatorError
-from thl.events import Statement
 from thl.gtid import GtidSet
 from thl.position import Position
 from thl.tables import Family
@@ -36,7 +32,6 @@ _QUIET: Final = {
 }
 _BETWEEN_TRANSACTIONS: Final = {*_QUIET, "gtid", "anonymous_gtid", "gtid_tagged_log_event", "incident"}
 _FRAMING: Final = frozenset([codes.ROTATE, codes.FORMAT_DESCRIPTION])
-_QUERIES: Final = frozenset([codes.QUERY, codes.QUERY_COMPRESSED])
 START_OVER: Final = 'copy the data again with start = "snapshot" and an empty THL directory'
 
 
@@ -52,7 +47,7 @@ class Source:
     """`pulse` is called throughout long scans, and may raise to end one."""
 
     def __init__(self, login: Login, server_id: int | None = None, pulse: Callable[[], None] = lambda: None) -> None:
-        self.login, self._pulse = login, pulse
+        self.login, self.pulse = login, pulse
         # A server drops a replica when another takes its id, so each reader picks its own.
         self._server_id = server_id or random.randrange(2**31, 2**32)
         self.connection = connect(login, read_timeout=_QUERY_TIMEOUT_S)
@@ -126,7 +121,7 @@ class Source:
         """The file's events with their start and end, as far as `position` and at least past its header."""
         with self.dump(position._replace(offset=codes.FIRST_OFFSET)) as dump:
             while True:
-                self._pulse()
+                self.pulse()
                 for raw in dump.read():
                     _, kind, _, size, end, _ = codes.HEADER.unpack_from(raw)
                     yield raw, end - size, end
@@ -227,28 +222,3 @@ class Source:
                 f"{self.login.address} lacks transactions that the THL already has: {lacking}. "
                 f"Let it catch up or use a server that has them; if they are lost, {START_OVER}."
             )
-
-    def statements_between(self, start: Position, end: Position) -> Iterator[Statement]:
-        """The statements in that part of the binlog, bar a few too short to be DDL. Rows are not looked at."""
-        if not start.by_gtid and start.order >= end.order:
-            return
-        file, checksum_bytes, wanted = "", 0, _FRAMING | _QUERIES
-        skimmer = Skimmer()
-        with self.dump(start) as dump:
-            while True:
-                self._pulse()
-                skimmer.learn(events := dump.read(skimmer))
-                for raw in [raw for raw in events if raw[4] in wanted]:
-                    if raw[4] == codes.ROTATE:
-                        file = raw[codes.HEADER_BYTES + 8 : len(raw) - checksum_bytes].decode()
-                    elif raw[4] == codes.FORMAT_DESCRIPTION:
-                        checksum_bytes = parse_format(raw).checksum_bytes
-                    elif Position(file, codes.HEADER.unpack_from(raw)[4]).order > end.order:
-                        return
-                    elif (sql := query_text(raw, checksum_bytes)) not in (b"BEGIN", b"COMMIT"):
-                        statement = parse_statement(raw, sql, self.server.family)
-                        if NOT_APPLIED not in statement.options:
-                            yield with_true_charset(statement)
-                reached = codes.HEADER.unpack_from(events[-1])[4] if events and events[-1][4] != codes.ROTATE else 0
-                if Position(file, reached).order >= end.order:
-                    return

@@ -2,15 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Final
 
 from appliers.interface import Applier, Batch, Checkpoint, Target
 from appliers.registry import applier_type
 from replicator.config import Config
 from replicator.config.model import TargetConfig
-from replicator.extractor.intake import PROVISIONAL_FILE
 from replicator.extractor.tip import Tip
 from replicator.filters import Filter
 from replicator.limits import limit_from
@@ -18,33 +18,19 @@ from replicator.schema import SchemaHistory
 from replicator.service import continuity
 from replicator.service.feed import Feed
 from replicator.service.holds import Holds
+from replicator.service.joining import Joining
+from replicator.service.skips import Skips
 from replicator.service.tally import Tally
 from replicator.service.view import View
 from replicator.snapshot import arrival
 from replicator.stage import Stage, State, Stopped
-from thl.errors import ReplicatorError, RetryableError
+from thl.errors import ReplicatorError
 from thl.events import Event
 from thl.log import Log
 
 log = logging.getLogger(__name__)
 
 _IDLE_S: Final = 0.2
-
-
-class Skips:
-    """The seqnos that a target is to pass over."""
-
-    def __init__(self, ranges: Iterable[Sequence[int]] = ()) -> None:
-        self._ranges = [(first, last) for first, last in ranges]
-
-    def __contains__(self, seqno: object) -> bool:
-        return bool(self._ranges) and isinstance(seqno, int) and any(a <= seqno <= b for a, b in self._ranges)
-
-    def __bool__(self) -> bool:
-        return bool(self._ranges)
-
-    def __str__(self) -> str:
-        return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in self._ranges)
 
 
 class Runner(Stage):
@@ -101,7 +87,9 @@ class Runner(Stage):
         try:
             with self._opened() as applier:
                 self.started_from = self.started_from or applier.checkpoint
-                with Feed(self._thl, self._start(applier)) as feed:
+                wait_for = partial(self._wait_for, applier=applier)
+                start = Joining(self._config, self.target, self._thl, self._tip, wait_for).checkpoint(applier)
+                with Feed(self._thl, start) as feed:
                     self._follow(applier, feed)
         except BrokenPipeError:
             self.reader_left = True
@@ -134,43 +122,6 @@ class Runner(Stage):
             applier.open()
             self._applier, self.answered = applier, True
             yield applier
-
-    def _start(self, applier: Applier) -> Checkpoint:
-        """Where in the log the target goes on from."""
-        stored, provisional = applier.checkpoint, self._thl.directory / PROVISIONAL_FILE
-        self._wait_for(self._thl.identity, applier)
-        if stored and provisional.exists():
-            self._wait_for(
-                lambda: (self._thl.identity() or ("",))[0] == stored.log_id or not provisional.exists(), applier
-            )
-            self._wait_for(self._thl.identity, applier)
-        if stored:
-            continuity.check_log_id(self._thl, stored)
-        provisional.unlink(missing_ok=True)
-        if not stored:
-            return self._first_start(applier)
-        self._wait_for(lambda: self._tip.caught_up or self._thl.span()[1] >= stored.seqno, applier)
-        if (high := self._thl.span()[1]) < stored.seqno:
-            raise RetryableError(
-                f"Its checkpoint is at seqno {stored.seqno}, and the source has given only {high}. "
-                "Check that the source is the right one, and has not been restored from a backup."
-            )
-        return continuity.verified(self._thl, stored)
-
-    def _first_start(self, applier: Applier) -> Checkpoint:
-        """A stream may join at any point, but a database that lacks the start of the log would not be a replica."""
-        low, _ = self._thl.span()
-        relayed_whole = self._config.source.type == "thl" and self._thl.files()[0].name.endswith(".0000000001")
-        if low and applier.replays_rollbacks and not relayed_whole:
-            raise ReplicatorError(
-                f"It has no checkpoint, and the THL no longer starts at seqno 0 but at {low}. Load it from a copy of "
-                "another target, checkpoint included, or say which seqno it has with `trepctl position -set SEQNO`."
-            )
-        start = continuity.checkpoint_at(self._thl, low - 1)
-        if start.position.in_snapshot and not low:
-            self._wait_for(lambda: self._thl.span()[1] >= 0, applier)
-            arrival.admit(self._thl, self._config.service, self.target)
-        return start
 
     def _wait_for(self, condition: Callable[[], object], applier: Applier) -> None:
         while True:

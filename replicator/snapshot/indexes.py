@@ -10,9 +10,9 @@ from thl.events import Statement
 from thl.sql import Name
 
 WORTH_IT_ROWS: Final = 10_000
-_NAME: Final = rb"`(?:[^`]|``)++`"
+_NAME: Final = rb"`(?>(?:[^`]|``)+)`"
 _PARENT: Final = re.compile(rb"\) REFERENCES (?:%b\.)?(%b) \((%b)" % (_NAME, _NAME, _NAME))
-_FOREIGN_KEY: Final = re.compile(rb",\n  (CONSTRAINT %b FOREIGN KEY \((?:%b|[^`,\n]|, ?(?=`))++)" % (_NAME, _NAME))
+_FOREIGN_KEY: Final = re.compile(rb",\n  (CONSTRAINT %b FOREIGN KEY \((?>(?:%b|[^`,\n]|, ?(?=`))+))" % (_NAME, _NAME))
 
 
 def referenced_columns(tables: Iterable[Statement]) -> set[bytes]:

@@ -13,8 +13,8 @@ from thl.sql import Name
 
 log = logging.getLogger(__name__)
 
-_TEXT: Final = rb"'(?:[^'\\]|''|\\.)*+'"
-_LABELS: Final = re.compile(rb"(?:enum|set)\((?:%b,?)++\)" % _TEXT, re.DOTALL)
+_TEXT: Final = rb"'(?>(?:[^'\\]|''|\\.)*)'"
+_LABELS: Final = re.compile(rb"(?:enum|set)\((?>(?:%b,?)+)\)" % _TEXT, re.DOTALL)
 _DEFAULT: Final = re.compile(rb"((?:%b|[^'])*? DEFAULT )(%b)" % (_TEXT, _TEXT), re.DOTALL)
 
 

@@ -15,7 +15,7 @@ from thl.tables import Family
 _UTF8MB4: Final = 45
 _UTF8MB4_0900: Final = 255
 _INVALID_VIEW: Final = b"1356"
-_TABLESPACE: Final = re.compile(rb"TABLESPACE (?:= )?`(?!innodb_)((?:[^`]|``)++)`")
+_TABLESPACE: Final = re.compile(rb"TABLESPACE (?:= )?`(?!innodb_)((?>(?:[^`]|``)+))`")
 _BLOCK_SIZE: Final = re.compile(rb" KEY_BLOCK_SIZE=(\d+)")
 # The source holds these definitions, so no check of the target's is to refuse one.
 _PERMISSIVE: Final[dict[str, int | str]] = {

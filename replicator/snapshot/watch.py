@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Final
 
 from appliers.mysql.statements.text import mentions
+from replicator.extractor.look_ahead import statements_between
 from replicator.extractor.source import Source
 from thl.position import Position
 from thl.sql import Name, Summary, summarize
@@ -40,7 +41,7 @@ class Watch:
 
     def _ddl(self, end: Position) -> Iterator[tuple[Summary, bool]]:
         """Each with whether it can change something that exists."""
-        for statement in self._source.statements_between(self._position, end):
+        for statement in statements_between(self._source, self._position, end):
             if (summary := summarize(statement)).is_ddl and summary.verb != "ANALYZE":
                 yield summary, summary.verb != "CREATE" or summary.kind == "INDEX" or mentions(statement, "REPLACE")
         self._position, self.looked_at = end, time.monotonic()

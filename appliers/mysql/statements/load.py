@@ -18,7 +18,7 @@ from thl.sql import sql_mode
 _IN_MEMORY_BYTES = 4_000_000
 _PACKET_BYTES = 16_000
 _DUPLICATES = (b"", b"IGNORE", b"REPLACE")  # by the log's code
-_SEPARATOR = re.compile(rb" (?:IDENTIFIED|TERMINATED|ENCLOSED|ESCAPED|STARTING) BY '((?:[^'\\]|\\.)*+)'", re.DOTALL)
+_SEPARATOR = re.compile(rb" (?:IDENTIFIED|TERMINATED|ENCLOSED|ESCAPED|STARTING) BY '((?:[^'\\]|\\.)*)'", re.DOTALL)
 _ESCAPES = {b"0": b"\0", b"b": b"\b", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _STRICT = frozenset({"STRICT_TRANS_TABLES", "STRICT_ALL_TABLES"})
 _BAD_VALUES = frozenset({1048, 1261, 1262, 1263, 1264, 1265, 1292, 1300, 1366, 1406})

@@ -23,7 +23,7 @@ def texts(*arguments, **options):
         ("a /*!50100 b */ /* 99999 c */ /*M! d */ /*+ e */ 2*/**/3", ["a", "b", "2", "*", "3"]),
         ("/*!40000a*/b", ["a", "b"]),
         (r"'a''b\'c\n\%\q' `x``y\`", ["a'b'c\n\\%q", "x`y\\"]),
-        ("'' `é` \"a\"\"b\"", ["", "é", 'a"b']),
+        ('\'\' `é` "a""b"', ["", "é", 'a"b']),
         ("1abc 1e3 1.5e-3 db.1e3 0xFF x'00'", ["1abc", "1e3", "1.5e-3", "db", ".", "1e3", "0xFF", "x'00'"]),
         ("@@session.x @y 'u'@'h'", ["@@session.x", "@y", "u", "@", "h"]),
         ("a 'open", ["a", "open"]),
@@ -57,7 +57,7 @@ def test_only_ascii_words_are_keywords():
 
 def test_noise_gives_ordered_tokens_and_a_summary():
     pieces = b"CREATE ALTER DROP TABLE UPDATE DELETE FROM SET WITH RENAME SELECT INSERT AS t ON TRIGGER".split()
-    pieces += rb"( ) , . ' ` \ /*! */ /* @ = ; 1".split() + [b"\xff", b"\x83", b"\0"]
+    pieces += [*rb"( ) , . ' ` \ /*! */ /* @ = ; 1".split(), b"\xff", b"\x83", b"\x00"]
     chance = random.Random(1)
     for _ in range(3000):
         sql = b" ".join(chance.choices(pieces, k=chance.randrange(12)))

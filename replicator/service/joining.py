@@ -1,0 +1,58 @@
+"""Where a target joins the log, which may not have begun yet, or not have reached its checkpoint."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from appliers.interface import Applier, Checkpoint
+from replicator.config import Config
+from replicator.config.model import TargetConfig
+from replicator.extractor.intake import PROVISIONAL_FILE
+from replicator.extractor.tip import Tip
+from replicator.service import continuity
+from replicator.snapshot import arrival
+from thl.errors import ReplicatorError, RetryableError
+from thl.log import Log
+
+
+@dataclass
+class Joining:
+    config: Config
+    target: TargetConfig
+    thl: Log
+    tip: Tip
+    wait_for: Callable[[Callable[[], object]], None]
+
+    def checkpoint(self, applier: Applier) -> Checkpoint:
+        thl, stored, provisional = self.thl, applier.checkpoint, self.thl.directory / PROVISIONAL_FILE
+        self.wait_for(thl.identity)
+        if stored and provisional.exists():  # extraction will begin the log again, from this checkpoint
+            self.wait_for(lambda: (thl.identity() or ("",))[0] == stored.log_id or not provisional.exists())
+            self.wait_for(thl.identity)
+        if stored:
+            continuity.check_log_id(thl, stored)
+        provisional.unlink(missing_ok=True)
+        return self._resumed(stored) if stored else self._first(applier)
+
+    def _resumed(self, stored: Checkpoint) -> Checkpoint:
+        self.wait_for(lambda: self.tip.caught_up or self.thl.span()[1] >= stored.seqno)
+        if (high := self.thl.span()[1]) < stored.seqno:
+            raise RetryableError(
+                f"Its checkpoint is at seqno {stored.seqno}, and the source has given only {high}. "
+                "Check that the source is the right one, and has not been restored from a backup."
+            )
+        return continuity.verified(self.thl, stored)
+
+    def _first(self, applier: Applier) -> Checkpoint:
+        """A stream may join at any point, but a database that lacks the start of the log would not be a replica."""
+        low, _ = self.thl.span()
+        relayed_whole = self.config.source.type == "thl" and self.thl.files()[0].name.endswith(".0000000001")
+        if low and applier.replays_rollbacks and not relayed_whole:
+            raise ReplicatorError(
+                f"It has no checkpoint, and the THL no longer starts at seqno 0 but at {low}. Load it from a copy of "
+                "another target, checkpoint included, or say which seqno it has with `trepctl position -set SEQNO`."
+            )
+        start = continuity.checkpoint_at(self.thl, low - 1)
+        if start.position.in_snapshot and not low:
+            self.wait_for(lambda: self.thl.span()[1] >= 0)
+            arrival.admit(self.thl, self.config.service, self.target)
+        return start
