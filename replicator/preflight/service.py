@@ -9,6 +9,7 @@ from replicator.config import Config, MySQLSource, TargetConfig
 from replicator.preflight.files import LogCheck, check_secrets
 from replicator.preflight.findings import Finding, guarded, ok, problem
 from replicator.preflight.instance import Instance
+from replicator.preflight.kafka import check_kafka
 from replicator.preflight.needs import Need
 from replicator.preflight.source import check_source, source_needs
 from replicator.preflight.target import TargetCheck
@@ -76,7 +77,10 @@ def _keys_only(*_: object) -> Iterator[Finding]:
     yield ok("Its keys are valid. Nothing else about it is checked.")
 
 
-_TARGET_CHECKS: dict[str, Callable[[Config, TargetConfig, Servers], Iterator[Finding]]] = {"mysql": _mysql_target}
+_TARGET_CHECKS: dict[str, Callable[[Config, TargetConfig, Servers], Iterator[Finding]]] = {
+    "mysql": _mysql_target,
+    "kafka": lambda _config, target, _servers: check_kafka(target),
+}
 
 
 def least_grants(config: Config) -> Iterator[tuple[str, dict[str, str]]]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import socket
 from base64 import b64decode
 from collections import defaultdict
 from pathlib import Path
@@ -27,6 +28,16 @@ UNLOGGED = "SET sql_log_bin = 0"
 
 def ids(changes):
     return [change["after"]["id"] for change in changes]
+
+
+def test_check_reaches_the_brokers_or_says_why_not(servers, kafka):
+    with Stream(servers(), kafka.target()) as stream:
+        assert "The brokers answer" in stream.output("replicator", "check")
+        with socket.create_server(("127.0.0.1", 0)) as silent:
+            stream.configure(brokers=f"127.0.0.1:{silent.getsockname()[1]}")
+            done = stream.attempt("replicator", "check")
+    assert done.returncode == 1
+    assert "Check that the brokers are up" in done.stdout
 
 
 def test_each_key_has_its_whole_history_in_one_partition(servers, kafka):
