@@ -125,7 +125,8 @@ def _nullability(column: Column, theirs: TargetColumn) -> str | None:
 
 def _label_difference(column: Column, theirs: TargetColumn) -> str | None:
     """Rows hold a label's number. More labels at the end of the target's list change no row's meaning."""
-    if column.labels is None or theirs.labels is None:
+    cut_short = not theirs.sql_type.endswith("')")  # as MySQL 5.7 lists them, at a byte that is not UTF-8
+    if column.labels is None or theirs.labels is None or cut_short:
         return None
     if len(column.labels) > len(theirs.labels):
         return f"has {len(column.labels)} labels on the source and {len(theirs.labels)} on the target"

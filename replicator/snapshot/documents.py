@@ -15,12 +15,13 @@ from typing import Any, Final
 from replicator.snapshot.values import decimal_packer
 from thl.rows import types as t
 
-TYPED_VALUES_57: Final = 200  # of one document. MySQL 5.7 has no JSON_TABLE, so each costs a pass over it.
+_MOST_VALUES_57: Final = 200  # in one document. MySQL 5.7 has no JSON_TABLE, so each type costs a pass over it.
+_UNTOLD: Final = b"?"  # in place of the types of a larger one
 
 # The server sends a letter for each value's JSON_TYPE. Those that the text shows come first.
 _KINDS: Final = (
     *("OBJECT", "ARRAY", "STRING", "INTEGER", "DOUBLE", "BOOLEAN", "NULL"),
-    *("UNSIGNED INTEGER", "DECIMAL", "DATE", "TIME", "DATETIME", "TIMESTAMP", "BLOB", "BIT", "OPAQUE"),
+    *("UNSIGNED INTEGER", "DECIMAL", "DATE", "TIME", "DATETIME", "TIMESTAMP", "BLOB", "BIT", "OPAQUE", "DOUBLE"),
 )
 _KIND_OF: Final = dict(enumerate(("NULL", *_KINDS), ord("@")))  # JSON_TABLE gives SQL's NULL for JSON's
 _SHOWN_BY_TEXT: Final = b"@ABCDEFG"
@@ -47,19 +48,24 @@ _with_digits = json.JSONDecoder(parse_int=_Number, parse_float=_Number).decode
 def kinds_expression(column: str, version: tuple[int, ...]) -> str:
     """Lists the document itself, then every member, then every element, each in the order of a walk from the top."""
     values = f"JSON_EXTRACT({column}, '$', '$**.*', '$**[*]')"
-    if version >= (8, 0, 4):
-        value, rows = "v", f"JSON_TABLE({values}, '$[*]' COLUMNS (n FOR ORDINALITY, v JSON PATH '$')) AS each_value"
-    else:
-        numbers = " UNION ALL ".join(f"SELECT {n} AS n" for n in range(TYPED_VALUES_57))
-        value = f"JSON_EXTRACT({values}, CONCAT('$[', n, ']'))"
-        rows = f"({numbers}) AS each_value WHERE n < JSON_LENGTH({values})"
     names = ", ".join(f"'{kind}'" for kind in _KINDS)
-    return f"IFNULL((SELECT GROUP_CONCAT(CHAR(64 + FIELD(JSON_TYPE({value}), {names})) SEPARATOR '') FROM {rows}), '')"
+
+    def letters(value: str, rows: str) -> str:
+        return f"(SELECT GROUP_CONCAT(CHAR(64 + FIELD(JSON_TYPE({value}), {names})) SEPARATOR '') FROM {rows})"
+
+    if version >= (8, 0, 4):
+        listed = letters("v", f"JSON_TABLE({values}, '$[*]' COLUMNS (v JSON PATH '$')) AS each_value")
+    else:
+        names = names.replace("DOUBLE", "", 1)  # it prints 1.0 as 1, so the text does not show a double
+        numbers = " UNION ALL ".join(f"SELECT {n} AS n" for n in range(_MOST_VALUES_57))
+        listed = letters(f"JSON_EXTRACT({values}, CONCAT('$[', n, ']'))", f"({numbers}) AS each_value WHERE n < @count")
+        listed = f"IF((@count := JSON_LENGTH({values})) > {_MOST_VALUES_57}, '{_UNTOLD.decode()}', {listed})"
+    return f"IFNULL({listed}, '')"
 
 
 def pack_document(text: bytes, kinds: bytes) -> bytes:
     source = text.decode(errors="surrogateescape")
-    typed = kinds.translate(None, _SHOWN_BY_TEXT) or len(kinds) == TYPED_VALUES_57
+    typed = kinds.translate(None, _SHOWN_BY_TEXT)
     code, data = _stored(_typed(_with_digits(source), kinds) if typed else _plain(source))
     return _SHORT_LENGTHS[code] + data
 
@@ -73,10 +79,10 @@ def _typed(document: Any, kinds: bytes) -> Any:
         *((each, key) for each in containers if type(each) is dict for key in each),
         *((each, index) for each in containers if type(each) is list for index in range(len(each))),
     ]
-    if len(places) != len(kinds) != TYPED_VALUES_57:
+    if kinds != _UNTOLD and len(places) != len(kinds):
         raise ValueError("the types of a JSON document do not match its values")
     for number, (container, key) in enumerate(places):
-        kind, value = _KIND_OF[kinds[number]] if number < len(kinds) else "", container[key]
+        kind, value = "" if kinds == _UNTOLD else _KIND_OF[kinds[number]], container[key]
         if type(value) is _Number:
             container[key] = _number(value, kind or _likely_kind(value))
         elif kind in _TEMPORALS:
@@ -97,9 +103,9 @@ def _containers(value: Any) -> Iterator[Any]:
 
 def _likely_kind(digits: str) -> str:
     """One that prints as these digits."""
-    if digits.lstrip("-").isdigit():
+    if digits.lstrip("-").isdigit() and digits != "-0":
         return "INTEGER" if -(1 << 63) <= int(digits) < 1 << 64 else "DECIMAL"
-    return "DOUBLE" if "e" in digits or repr(float(digits)) == digits else "DECIMAL"
+    return "DOUBLE" if "e" in digits or digits == "-0" or repr(float(digits)) == digits else "DECIMAL"
 
 
 def _number(digits: str, kind: str) -> Any:

@@ -25,6 +25,7 @@ _AS_NUMBERS: Final = (t.ENUM, t.SET, t.BIT)
 _COMPRESSED: Final = (t.VARCHAR_COMPRESSED, t.BLOB_COMPRESSED)
 _VARYING: Final = (t.VARCHAR, t.VARCHAR_COMPRESSED)
 _WITHOUT_META: Final = (*t.INTEGER_BYTES, t.DATE, t.YEAR)
+_VECTOR_DIMENSIONS: Final = 13  # the one kind of optional metadata that a target insists on
 
 
 def table_of(name: Name, definition: Definition, family: Family) -> Table:
@@ -35,6 +36,8 @@ def table_of(name: Name, definition: Definition, family: Family) -> Table:
     metas = b"".join(map(_meta, fields))
     nullable = _bitmap([field.nullable is not False for field in fields])
     body = b"\1\0" + names + _packed(len(codes)) + codes + _packed(len(metas)) + metas + nullable
+    if sizes := b"".join(_packed(_dimensions(field)) for field in fields if field.type == t.VECTOR):
+        body += bytes([_VECTOR_DIMENSIONS]) + _packed(len(sizes)) + sizes
     return matching.described(definition, parse_table_map(body, family))
 
 
@@ -54,6 +57,10 @@ def _meta(field: Field) -> bytes:
     if code in (t.STRING, t.ENUM, t.SET):
         return bytes([code ^ (meta >> 4 & 0x30), meta & 255])
     return b"" if code in _WITHOUT_META else bytes([meta])
+
+
+def _dimensions(field: Field) -> int:
+    return int(field.sql_type.removeprefix("vector").strip("()"))
 
 
 def _packed(count: int) -> bytes:

@@ -3,7 +3,9 @@
 import json
 
 from tests.support.accounts import new_account, paste_fixes, unlogged
+from tests.support.api import downstream, serve
 from tests.support.product import Service
+from tests.support.running import flush, running
 from tests.support.terminal import Terminal
 
 OBJECTS = """
@@ -79,6 +81,27 @@ def test_indexes_and_foreign_keys_that_wait_for_the_rows_end_as_they_were(copy):
     assert "`large` ADD UNIQUE KEY `note`" in copy.service.output("thl", "list", "-sql")
 
 
+def test_values_in_a_document_keep_their_types(copy):
+    values = [
+        "1e0",
+        "1",
+        "CAST(1 AS UNSIGNED)",
+        "CAST(1.5 AS DECIMAL(8,2))",
+        "1.5e0",
+        "DATE'2020-01-02'",
+        "'2020-01-02'",
+    ]
+    copy.sql(
+        "CREATE TABLE item (doc JSON)",
+        *(f"INSERT item VALUES (JSON_ARRAY(JSON_OBJECT('a', JSON_ARRAY({each}, 1), 'b', 1), 1))" for each in values),
+        "INSERT item VALUES (CONCAT('[', REPEAT('{\"n\": 0.5}, ', 9000), '-1]'))",
+    )
+    copy.service.catch_up()
+    assert copy.difference() is None
+    kinds = f"SELECT JSON_TYPE(JSON_EXTRACT(doc, '$[0].a[0]')) FROM {copy.schema}.item"
+    assert copy.target.sql(kinds) == copy.source.sql(kinds)
+
+
 def test_a_view_that_is_broken_on_the_source_is_left_out_with_a_warning(copy):
     copy.sql("CREATE TABLE gone (n INT)", "CREATE VIEW broken AS SELECT n FROM gone", "DROP TABLE gone")
     done = copy.service.attempt("replicator", "run", "--once")
@@ -122,6 +145,19 @@ def test_a_stream_reads_the_copy_and_is_refused_what_was_left_out(copy):
     copy.service.sections["targets.replica"] = copy.replica
     copy.service.save()
     assert f"The snapshot left out {copy.schema}.cache," in copy.refusal()
+
+
+def test_a_downstream_gets_the_copy_from_an_encrypted_log(copy):
+    copy.fill("large", 12_000, "(id INT PRIMARY KEY, n INT, note VARCHAR(200), KEY (n))")
+    upstream = copy.service
+    upstream.output("thl", "keygen", "thl.key")
+    upstream.sections["thl"]["key_file"] = "thl.key"
+    del upstream.sections["targets.replica"]
+    with downstream(copy.schema, serve(upstream), **{"targets.replica": copy.replica}) as second, running(upstream):
+        copy.sql("DELETE FROM large WHERE id < 5")
+        flush(upstream)
+        second.catch_up()
+    assert copy.difference() is None
 
 
 def test_a_terminal_shows_the_rate_and_the_time_left(copy):
