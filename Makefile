@@ -4,6 +4,9 @@ BIN := $(abspath $(VENV))/bin
 EXTRAS = demo,dev,kafka
 PYTEST = $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
+# Each test starts the commands afresh, which is slow if they must be compiled every time.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-all test-systemd bench lint
 
 # Replicate between two throwaway MySQL 8.4 servers, and leave the log in demo/.

@@ -107,7 +107,11 @@ class Extractor(Intake):
             log.info("Extracting seqno %d from %s at %s", writer.next_seqno, self.address, start)
             while not (self._once and self._tip.caught_up):
                 self._keep_house()
-                events = dump.read()
+                try:
+                    events = dump.read()
+                except (ReplicatorError, pymysql.Error, OSError):
+                    assembler.flush()  # what came whole is kept, so that even a link that keeps failing gets on
+                    raise
                 assembler.feed(events)
                 if not dump.has_more():
                     assembler.flush()

@@ -68,7 +68,7 @@ def test_source_account_lacks_a_privilege(service, source, target, name, privile
     change(service, "source", **new_account(source, name))
     unlogged(
         source,
-        f"GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {name}",
+        f"GRANT SELECT, RELOAD, PROCESS, LOCK TABLES, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {name}",
         f"REVOKE {privilege} ON *.* FROM {name}",
     )
     assert "`replicator check` prints the statement" in refusal(service, "run", "--once")

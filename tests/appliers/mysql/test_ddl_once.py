@@ -89,6 +89,9 @@ def test_a_torn_rename_stops_the_target_and_the_advice_works(scene):
             connection = held_up(scene.target, "RENAME")
         with suppress(pymysql.OperationalError):
             scene.target.sql(f"KILL {connection}")
+        wait_until(
+            lambda: not scene.target.sql(f"SELECT 1 FROM information_schema.processlist WHERE id = {connection}")
+        )
     scene.on_target(f"RENAME TABLE {scene.state}.rename_marker_a TO {scene.state}.rename_marker_torn, a TO c")
     error = scene.failure()
     assert f"seqno {seqno + 1}" in error

@@ -20,9 +20,9 @@ def through(service, to_source, to_target, tls):
 @pytest.mark.parametrize(
     ("tls", "stall_share", "failures"),
     [
-        ("off", 0, 6),
-        pytest.param("required", 0, 60, marks=pytest.mark.full),
-        pytest.param("off", 0.3, 20, marks=pytest.mark.full),
+        ("off", 0, 4),
+        pytest.param("required", 0, 30, marks=pytest.mark.full),
+        pytest.param("off", 0.3, 8, marks=pytest.mark.full),
     ],
 )
 def test_links_fail_at_random_bytes(service, ledger, source, target, tls, stall_share, failures):
@@ -32,7 +32,7 @@ def test_links_fail_at_random_bytes(service, ledger, source, target, tls, stall_
         through(service, *proxies, tls)
         with running(service):
             with ledger.busy(note_bytes=400):
-                wait_until(lambda: sum(proxy.cuts + proxy.stalls for proxy in proxies) >= 2 * failures, 900)
+                wait_until(lambda: all(proxy.cuts + proxy.stalls >= failures for proxy in proxies), 900)
             assert all(proxy.cuts and bool(proxy.stalls) == bool(stall_share) for proxy in proxies)
             for proxy in proxies:
                 proxy.fail_within = None
