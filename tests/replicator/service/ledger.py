@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 import pymysql
 
 from tests.support.compare import difference
+from tests.support.running import log_of
 from tests.support.waiting import wait_until
 
 
@@ -74,15 +75,11 @@ def running(service):
     finally:
         process.send_signal(signal.SIGKILL)
         process.wait()
-        print(logged(service))
-
-
-def logged(service):
-    return (service.home / "service.log").read_text()
+        print(log_of(service))
 
 
 def await_log(service, text, times=1):
-    wait_until(lambda: logged(service).count(text) >= times)
+    wait_until(lambda: log_of(service).count(text) >= times)
 
 
 def checkpoint(target, service, columns="seqno"):

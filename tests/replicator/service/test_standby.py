@@ -3,8 +3,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.replicator.service.ledger import await_log, checkpoint, logged, running
+from tests.replicator.service.ledger import await_log, checkpoint, running
 from tests.support.proxy import Proxy
+from tests.support.running import log_of
 from tests.support.servers import Server
 from tests.support.waiting import wait_until
 from thl.log import Log
@@ -120,7 +121,7 @@ def test_a_single_run_does_not_displace_a_live_leader(new_service, ledger, targe
         done = intruder.attempt("replicator", "run", "--once")
         assert done.returncode == 1
         assert "Another process is running service" in done.stderr
-        assert STANDS_BY not in logged(leader)
+        assert STANDS_BY not in log_of(leader)
 
 
 def test_a_single_run_gets_past_a_frozen_leader(new_service, ledger, target):
