@@ -1,7 +1,6 @@
 """Applies the log to MySQL or MariaDB. A checkpoint commits in the same transaction as the data that it stands for."""
 
 import logging
-import socket
 import time
 from contextlib import suppress
 
@@ -18,6 +17,7 @@ from appliers.mysql.settings import MySQLSettings
 from appliers.mysql.shared import apply_shared, count_shareable
 from appliers.mysql.solo import Solo
 from appliers.mysql.sql_mode import SESSION_DEFAULTS
+from appliers.mysql.stalls import cut
 from appliers.mysql.statements import StatementReplayer
 from appliers.mysql.steps import Step
 from appliers.mysql.wire import Wire
@@ -84,9 +84,7 @@ class MySQLApplier(Applier):
                 self._connection.close()
 
     def interrupt(self) -> None:
-        if link := getattr(self._connection, "_sock", None):
-            with suppress(OSError):
-                socket.socket.shutdown(link, socket.SHUT_RDWR)  # beneath TLS, which the other thread is using
+        cut(self._connection)
 
     def move(self, checkpoint: Checkpoint) -> None:
         super().move(checkpoint)

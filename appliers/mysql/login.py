@@ -4,7 +4,7 @@ import os
 import re
 import socket
 import ssl
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field, model_validator
 from pymysql.constants import CLIENT, ER
 
 from appliers.mysql.server import Connection
+from appliers.mysql.stalls import WatchedConnection
 from appliers.settings import Caseless, ConfigPath, Settings, read_secret
 from thl.errors import ConfigError, ReplicatorError, RetryableError
 
@@ -96,11 +97,14 @@ def tls_context(tls: str, ca_file: Path | None) -> ssl.SSLContext:
 
 
 def connect(login: Login, **options: Any) -> Connection:
-    """A connection in utf8mb4 with autocommit on. `options` go to PyMySQL."""
+    """A connection in utf8mb4 with autocommit on. `options` go to PyMySQL.
+
+    Without a `read_timeout` it waits as long as the server works on a statement, but not on a link that has stalled.
+    """
     options = {"charset": "utf8mb4", "autocommit": True, "connect_timeout": CONNECT_SECONDS, **options}
     security: Any = {"ssl_disabled": True} if login.tls == "off" else {"ssl": tls_context(login.tls, login.ca_file)}
     password = login.secret().encode(errors="surrogateescape")
-    connection: Any = pymysql.Connection(
+    connection: Any = WatchedConnection(
         host=login.host, port=login.port, user=login.user, password=password, defer_connect=True, **security, **options
     )
     if login.tls == "preferred":  # PyMySQL takes any context of ours to mean "required"
@@ -110,6 +114,8 @@ def connect(login: Login, **options: Any) -> Connection:
     connection._read_timeout = options["connect_timeout"]
     try:
         connection.connect(_open_socket(login, options["connect_timeout"]))
+        if not options.get("read_timeout"):
+            connection.watch(partial(connect, login, read_timeout=CONNECT_SECONDS))
     except (pymysql.Error, OSError) as error:
         raise _explain_login(getattr(error, "original_exception", error), login) from None
     except Exception as error:  # PyMySQL parses another protocol's greeting without checking it

@@ -1,6 +1,7 @@
 """Reads a query's rows in the binary protocol, where numbers come as they are stored and lose no digit."""
 
 import struct
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, Final
@@ -79,6 +80,7 @@ class Result:
         """From beneath the driver's buffer, which is empty between commands and cannot outlive a timeout."""
         link = self._connection._sock
         link.settimeout(_PULSE_EVERY_S)
+        self._connection.waiting_since = time.monotonic()
         try:
             while True:
                 self._pulse()
@@ -87,6 +89,7 @@ class Result:
                         return bytes(data)
                     raise OperationalError(CR.CR_SERVER_LOST, "The server closed the connection")
         finally:
+            self._connection.waiting_since = None
             link.settimeout(None)
 
 

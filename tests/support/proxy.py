@@ -15,16 +15,22 @@ class Proxy:
         self.silent = False  # every link stays open and carries nothing, as in a network partition
         self.cuts = self.stalls = 0
         self.hold_at, self.holding = None, False  # bytes that are held back, until this is changed
+        self._links, self._stalled = set(), set()
         self._random = random.Random(seed)
         self._closed = threading.Event()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
 
+    def stall_open_links(self):
+        """They stay open and carry nothing. New ones work."""
+        self._stalled = set(self._links)
+
     def _accept(self):
         with suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
+                self._links.add(client)
                 budget = self._random.randrange(self.fail_within) if self.fail_within else None
                 stalls = self._random.random() < self.stall_share
                 threading.Thread(target=self._carry, args=(client, budget, stalls), daemon=True).start()
@@ -36,6 +42,8 @@ class Proxy:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while not self._closed.wait(0.05 if self.silent else 0):
                 for end in select.select(list(other), [], [], 0.1)[0]:
+                    if client in self._stalled:
+                        self._closed.wait()
                     if self.silent:
                         break
                     if not (data := end.recv(1 << 16)):

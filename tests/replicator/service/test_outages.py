@@ -3,11 +3,13 @@
 import os
 import resource
 import subprocess
+import time
 
 import pytest
 
 from tests.replicator.service.ledger import await_log, checkpoint, running
 from tests.support.proxy import Proxy
+from tests.support.running import log_of
 from tests.support.waiting import wait_until
 
 
@@ -39,6 +41,36 @@ def test_links_fail_at_random_bytes(service, ledger, source, target, tls, stall_
             wait_until(lambda: ledger.entries(target) >= ledger.entries(source), 300)
     ledger.await_equal(target)
     assert checkpoint(target, service) == (ledger.entries(target) + 3,)
+
+
+@pytest.mark.parametrize("tls", ["off", pytest.param("required", marks=pytest.mark.full)])
+def test_a_stalled_link_to_the_target_is_replaced(service, ledger, source, target, tls):
+    with Proxy(source.port) as to_source, Proxy(target.port) as to_target:
+        through(service, to_source, to_target, tls)
+        with running(service):
+            with ledger.busy():
+                ledger.await_progress(target)
+                to_target.stall_open_links()
+                await_log(service, "has stalled")
+                ledger.await_progress(target)
+            ledger.await_equal(target)
+
+
+def test_a_slow_statement_is_not_taken_for_a_stall(service, ledger, source, target, name):
+    altering = "SELECT id FROM information_schema.processlist WHERE info LIKE 'ALTER%' AND state LIKE 'Waiting%'"
+    with running(service), target.connect() as blocker:
+        ledger.transfer()
+        ledger.await_equal(target)
+        blocker.begin()
+        blocker.cursor().execute(f"SELECT * FROM {name}.account")
+        source.sql(f"ALTER TABLE {name}.account ADD note INT")
+        connection = wait_until(lambda: target.sql(altering))
+        time.sleep(18)  # a stall is ended within 14 s
+        assert target.sql(altering) == connection
+        blocker.commit()
+        ledger.transfer()
+        ledger.await_equal(target)
+    assert "WARNING" not in log_of(service)
 
 
 def test_a_file_size_limit_pauses_extraction(service, ledger, target):
