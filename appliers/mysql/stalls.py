@@ -23,7 +23,13 @@ log = logging.getLogger(__name__)
 _SILENCE_S: Final = 10
 _IN_FLIGHT_S: Final = 2  # for an answer that the server sent just before it was asked
 _SINCE_DATA_MS: Final = struct.Struct("=44xI4xI")  # tcpi_last_data_sent and tcpi_last_data_recv, in Linux's tcp_info
-_WORKING: Final = "SELECT 1 FROM information_schema.processlist WHERE id = %s AND command <> 'Sleep'"
+_PROCESSES: Final = "FROM information_schema.processlist"
+_CLIENT: Final = "CRC32(CONCAT(user, '@', host))"  # with its port
+_ON_THE_LINK: Final = "'Sending to client', 'Receiving from client', 'Writing to net', 'Reading from net'"
+_IS_WORKING: Final = (  # by more than its id, which is another's after a restart or on another server
+    f"SELECT command <> 'Sleep' AND IFNULL(state, '') NOT IN ({_ON_THE_LINK}) {_PROCESSES} "
+    f"WHERE id = %s AND {_CLIENT} = %s"
+)
 _Driver: Any = pymysql.Connection
 
 
@@ -46,24 +52,31 @@ class WatchedConnection(_Driver):  # type: ignore[misc]
 
     def watch(self, connect_again: Callable[[], Connection]) -> None:
         """Until it is closed. A stalled wait then fails as it would on a lost connection."""
-        [(own_id,)] = query(self, "SELECT CONNECTION_ID()")  # a proxy may greet with an id of its own
-        threading.Thread(target=self._watch, args=(int(own_id), connect_again), name="Link watch", daemon=True).start()
+        [row] = query(self, f"SELECT id, {_CLIENT} {_PROCESSES} WHERE id = CONNECTION_ID()")
+        session = tuple(map(int, row))
+        threading.Thread(target=self._watch, args=(session, connect_again), name="Link watch", daemon=True).start()
 
-    def _watch(self, own_id: int, connect_again: Callable[[], Connection]) -> None:
+    def _watch(self, session: tuple[int, ...], connect_again: Callable[[], Connection]) -> None:
         while self.open:
             time.sleep(_IN_FLIGHT_S)
             with suppress(pymysql.Error, ReplicatorError, OSError):  # with no answer, nothing is known
-                if self._silent_s() < _SILENCE_S:
-                    continue
-                with connect_again() as other:
-                    working = query(other, _WORKING, own_id)
-                time.sleep(_SILENCE_S if working else _IN_FLIGHT_S)
-                if not working and (silent_s := self._silent_s()) >= _SILENCE_S:
-                    log.warning(
-                        "The link to %s:%d has stalled for %d s: the server is not working on it. Ending it.",
-                        *(self.host, self.port, silent_s),
-                    )
-                    cut(self)
+                if self._silent_s() >= _SILENCE_S:
+                    with connect_again() as other:
+                        self._end_if_stalled(session, other)
+                    time.sleep(_SILENCE_S)
+
+    def _end_if_stalled(self, session: tuple[int, ...], other: Connection) -> None:
+        if (found := query(other, _IS_WORKING, *session)) == [(1,)]:
+            return
+        time.sleep(_IN_FLIGHT_S)
+        if (silent_s := self._silent_s()) >= _SILENCE_S:
+            log.warning(
+                "The link to %s:%d has stalled for %d s: the server is not working on it. Ending it.",
+                *(self.host, self.port, silent_s),
+            )
+            cut(self)
+            if found:  # the server has not heard of the end, and would keep the session's locks
+                query(other, "KILL %s", session[0])
 
     def _silent_s(self) -> float:
         link, since = self._sock, self.waiting_since

@@ -15,6 +15,7 @@ class Proxy:
         self.silent = False  # every link stays open and carries nothing, as in a network partition
         self.cuts = self.stalls = 0
         self.hold_at, self.holding = None, False  # bytes that are held back, until this is changed
+        self.stall_at = None  # bytes at which one link stalls for good
         self._links, self._stalled = set(), set()
         self._random = random.Random(seed)
         self._closed = threading.Event()
@@ -48,6 +49,9 @@ class Proxy:
                         break
                     if not (data := end.recv(1 << 16)):
                         return
+                    if (mark := self.stall_at) and mark in data:
+                        self.stall_at = None
+                        self._closed.wait()
                     while (held := self.hold_at) and held in data and not self._closed.wait(0.01):
                         self.holding = True
                     if self.fail_within and budget is not None and (budget := budget - len(data)) < 0:

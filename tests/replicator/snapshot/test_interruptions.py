@@ -49,6 +49,17 @@ def test_a_busy_source_with_purged_binlogs_ends_equal_after_kills_in_both_halves
     assert not list(copy.service.thl_dir.glob("snapshot*"))
 
 
+@pytest.mark.full
+def test_a_link_that_stalls_in_the_middle_of_a_table_starts_the_copy_over(copy):
+    copy.fill("large", 100_000)  # more than the sockets hold, so the server is left sending
+    copy.sql("UPDATE large SET note = 'the link stalls here' WHERE id = 2000", "FLUSH BINARY LOGS")
+    copy.to_source.stall_at = b"the link stalls here"
+    with running(copy.service):
+        settle(copy.service)
+    assert "has stalled" in log_of(copy.service)
+    assert copy.difference() is None
+
+
 def test_rows_that_a_kill_left_in_a_table_without_transactions_are_not_doubled(copy):
     copy.fill("plain", 20_000, "(id INT, n INT, note VARCHAR(200)) ENGINE=MyISAM")
     with copy.held(copy.to_target, "DELETE FROM `" + copy.schema):
