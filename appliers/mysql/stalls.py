@@ -23,13 +23,10 @@ log = logging.getLogger(__name__)
 _SILENCE_S: Final = 10
 _IN_FLIGHT_S: Final = 2  # for an answer that the server sent just before it was asked
 _SINCE_DATA_MS: Final = struct.Struct("=44xI4xI")  # tcpi_last_data_sent and tcpi_last_data_recv, in Linux's tcp_info
-_PROCESSES: Final = "FROM information_schema.processlist"
 _CLIENT: Final = "CRC32(CONCAT(user, '@', host))"  # with its port
 _ON_THE_LINK: Final = "'Sending to client', 'Receiving from client', 'Writing to net', 'Reading from net'"
-_IS_WORKING: Final = (  # by more than its id, which is another's after a restart or on another server
-    f"SELECT command <> 'Sleep' AND IFNULL(state, '') NOT IN ({_ON_THE_LINK}) {_PROCESSES} "
-    f"WHERE id = %s AND {_CLIENT} = %s"
-)
+_IS_WORKING: Final = f"command <> 'Sleep' AND IFNULL(state, '') NOT IN ({_ON_THE_LINK})"
+_IS_OURS: Final = f"id = %s AND {_CLIENT} = %s"  # an id alone is another's after a restart, or on another server
 _Driver: Any = pymysql.Connection
 
 
@@ -52,7 +49,7 @@ class WatchedConnection(_Driver):  # type: ignore[misc]
 
     def watch(self, connect_again: Callable[[], Connection]) -> None:
         """Until it is closed. A stalled wait then fails as it would on a lost connection."""
-        [row] = query(self, f"SELECT id, {_CLIENT} {_PROCESSES} WHERE id = CONNECTION_ID()")
+        [row] = _process(self, f"id, {_CLIENT}", "id = CONNECTION_ID()")
         session = tuple(map(int, row))
         threading.Thread(target=self._watch, args=(session, connect_again), name="Link watch", daemon=True).start()
 
@@ -66,7 +63,7 @@ class WatchedConnection(_Driver):  # type: ignore[misc]
                     time.sleep(_SILENCE_S)
 
     def _end_if_stalled(self, session: tuple[int, ...], other: Connection) -> None:
-        if (found := query(other, _IS_WORKING, *session)) == [(1,)]:
+        if (found := _process(other, _IS_WORKING, _IS_OURS, *session)) == [(1,)]:
             return
         time.sleep(_IN_FLIGHT_S)
         if (silent_s := self._silent_s()) >= _SILENCE_S:
@@ -84,6 +81,12 @@ class WatchedConnection(_Driver):  # type: ignore[misc]
             return 0
         info = link.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _SINCE_DATA_MS.size)
         return min(time.monotonic() - since, int(min(_SINCE_DATA_MS.unpack(info))) / 1000)
+
+
+def _process(connection: Connection, items: str, where: str, *arguments: int) -> list[tuple[Any, ...]]:
+    """Whatever the server's max_join_size and sql_select_limit."""
+    query(connection, "SET sql_big_selects = ON")
+    return query(connection, f"SELECT {items} FROM information_schema.processlist WHERE {where} LIMIT 1", *arguments)
 
 
 def cut(connection: "Connection | None") -> None:
