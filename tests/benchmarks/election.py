@@ -4,7 +4,7 @@ import signal
 import time
 from statistics import median
 
-from tests.replicator.service.ledger import Ledger, await_log, running
+from tests.replicator.service.ledger import LEADS, STANDS_BY, Ledger, await_log, running
 from tests.support.product import mysql_service
 from tests.support.proxy import Proxy
 from tests.support.servers import Server
@@ -30,12 +30,12 @@ def _take_over(fault):
         with running(leader) as process:
             ledger.await_equal(target)
             with running(standby):
-                await_log(standby, "Waiting as a standby")
+                await_log(standby, STANDS_BY)
                 with ledger.busy():
                     ledger.await_progress(target)
                     began = time.monotonic()
                     fault(process, link)
-                    await_log(standby, "now leads")
+                    await_log(standby, LEADS)
                     elected = time.monotonic()
                     ledger.await_progress(target)
                     applying = time.monotonic()

@@ -11,6 +11,9 @@ from tests.support.compare import difference
 from tests.support.running import log_of
 from tests.support.waiting import wait_until
 
+STANDS_BY, LEADS = "Waiting as a standby", "now leads"
+WAITING_ALTERS = "SELECT id FROM information_schema.processlist WHERE info LIKE 'ALTER%' AND state LIKE 'Waiting%'"
+
 
 class Ledger:
     """Each transfer changes two accounts and adds a row to a table that has no key."""

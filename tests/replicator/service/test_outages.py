@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.replicator.service.ledger import await_log, checkpoint, running
+from tests.replicator.service.ledger import WAITING_ALTERS, await_log, checkpoint, running
 from tests.support.proxy import Proxy
 from tests.support.running import log_of
 from tests.support.waiting import wait_until
@@ -57,16 +57,15 @@ def test_a_stalled_link_to_the_target_is_replaced(service, ledger, source, targe
 
 
 def test_a_slow_statement_is_not_taken_for_a_stall(service, ledger, source, target, name):
-    altering = "SELECT id FROM information_schema.processlist WHERE info LIKE 'ALTER%' AND state LIKE 'Waiting%'"
     with running(service), target.connect() as blocker:
         ledger.transfer()
         ledger.await_equal(target)
         blocker.begin()
         blocker.cursor().execute(f"SELECT * FROM {name}.account")
         source.sql(f"ALTER TABLE {name}.account ADD note INT")
-        connection = wait_until(lambda: target.sql(altering))
+        connection = wait_until(lambda: target.sql(WAITING_ALTERS))
         time.sleep(18)  # a stall is ended within 14 s
-        assert target.sql(altering) == connection
+        assert target.sql(WAITING_ALTERS) == connection
         blocker.commit()
         ledger.transfer()
         ledger.await_equal(target)

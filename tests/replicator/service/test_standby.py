@@ -3,14 +3,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.replicator.service.ledger import await_log, checkpoint, running
+from tests.replicator.service.ledger import LEADS, STANDS_BY, WAITING_ALTERS, await_log, checkpoint, running
 from tests.support.proxy import Proxy
 from tests.support.running import log_of
 from tests.support.servers import Server
 from tests.support.waiting import wait_until
 from thl.log import Log
-
-STANDS_BY, LEADS = "Waiting as a standby", "now leads"
 
 
 @pytest.fixture
@@ -100,15 +98,14 @@ def test_the_new_leader_ends_a_transaction_that_the_old_one_left_open(pair, ledg
 
 def test_the_new_leader_lets_running_ddl_finish(pair, ledger, source, target, name):
     _, first, standby, _ = pair()
-    altering = "SELECT id FROM information_schema.processlist WHERE info LIKE 'ALTER%' AND state LIKE 'Waiting%'"
     with target.connect() as blocker:
         blocker.begin()
         blocker.cursor().execute(f"SELECT * FROM {name}.account")
         source.sql(f"ALTER TABLE {name}.account ADD note INT")
-        connection = wait_until(lambda: target.sql(altering))
+        connection = wait_until(lambda: target.sql(WAITING_ALTERS))
         first.send_signal(signal.SIGSTOP)
         await_log(standby, "Waiting for connection")
-        assert target.sql(altering) == connection
+        assert target.sql(WAITING_ALTERS) == connection
     ledger.transfer()
     ledger.await_equal(target)
 
