@@ -1,17 +1,19 @@
 """A simulated disk under a service's THL directory, which can fill up, fail, and lose power.
 
 The service's process notes what each fsync has made durable: a file's bytes, or a directory's names. A loss of power
-then keeps or drops each later change by itself, in any order: every name, and every 512 bytes of a file. SQLite syncs
-its files in C, out of our sight, so those stay as kill -9 left them.
+then keeps or drops each later change by itself, in any order: every name, and every 512 bytes of a file.
 """
 
 import errno
 import json
 import os
 import shutil
+import signal
 import threading
 from contextlib import suppress
 from pathlib import Path
+
+from tests.soak.sqlite_syncs import watch_sqlite
 
 _SECTOR = 512
 
@@ -22,6 +24,7 @@ class Disk:
     def __init__(self, root, notes):
         self.root, self._notes = root, notes
         self._failure, self._failed = notes / "failure", notes / "failed"
+        self._last_sync, self._syncs = notes / "last-sync", 0
         notes.mkdir(exist_ok=True)
 
     # In the service's process
@@ -40,9 +43,18 @@ class Disk:
             if code := self._failure_of("sync", descriptor):
                 raise OSError(code, os.strerror(code))
             if path := self._path_of(descriptor):
-                self.note_synced(path)
+                self._die_if_due(path)
+                self.note_synced(path, descriptor if path.suffix == ".db" else None)
 
         os.pwrite, os.fsync, os.fdatasync = failing_pwrite, noting_sync, noting_sync
+        watch_sqlite(noting_sync)
+
+    def _die_if_due(self, path):
+        with suppress(FileNotFoundError):
+            nth, part = json.loads(self._last_sync.read_text())
+            self._syncs += part in str(path.relative_to(self.root))
+            if self._syncs >= nth:
+                os.kill(os.getpid(), signal.SIGKILL)
 
     def _path_of(self, descriptor):
         path = Path(os.readlink(f"/proc/self/fd/{descriptor}"))
@@ -56,18 +68,20 @@ class Disk:
                 return code
         return None
 
-    def note_synced(self, path):
+    def note_synced(self, path, descriptor=None):
+        """SQLite's files are read by its own descriptor, since closing another would release its locks."""
         if path.is_dir():
             self._put(self._names_path(path), json.dumps(self._names(path)).encode())
         elif path.exists():
-            self._put(self._notes / f"bytes-{self._pin(path)}", path.read_bytes())
+            data = path.read_bytes() if descriptor is None else os.pread(descriptor, path.stat().st_size, 0)
+            self._put(self._notes / f"bytes-{self._pin(path)}", data)
 
     def _names(self, folder):
         """Each file's inode, or 0 for a directory."""
         found = {}
         for path in folder.iterdir():
             with suppress(FileNotFoundError):
-                if path.is_dir() or (path.is_file() and ".db" not in path.name):
+                if path.is_dir() or path.is_file():
                     found[path.name] = 0 if path.is_dir() else self._pin(path)
         return found
 
@@ -95,6 +109,10 @@ class Disk:
         """Until `mend`, each "write" or each "sync"."""
         self._failed.unlink(missing_ok=True)
         self._put(self._failure, json.dumps([call, code]).encode())
+
+    def die_at_sync(self, nth, part=""):
+        """The process is killed just before its nth sync from now of a path that has `part`. Then call `lose_power`."""
+        self._put(self._last_sync, json.dumps([nth, part]).encode())
 
     @property
     def has_failed(self):

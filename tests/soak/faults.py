@@ -2,12 +2,14 @@
 
 import random
 import signal
+import subprocess
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack, contextmanager, suppress
 
 import pymysql
 
+from tests.replicator.service.ledger import WAITING_ALTERS
 from tests.soak.processes import StoppedError
 from tests.soak.rig import Rig
 from tests.soak.traps import Trap
@@ -16,19 +18,21 @@ from tests.support.waiting import wait_until
 
 # How often each is drawn. The service's process lives through the first kind, so its use of resources can be watched.
 SURVIVED = {"cut_link": 40, "end_connection": 20, "freeze_service": 12, "freeze_server": 10, "lock_wait": 14}
-SURVIVED |= {"full_disk": 14, "stall_link": 1.5, "kill_server": 0.6, "failover": 0.4}
+SURVIVED |= {"full_disk": 14, "stall_link": 1.5, "kill_server": 1, "failover": 1}
 FATAL = {"kill": 30, "power_loss": 36, "io_error": 10, "takeover": 4, "order_and_power_loss": 4}
 FATAL |= {"kill_in_ddl": 9, "kill_in_copy": 4, "kill_in_rewind": 4, "kill_in_switch": 3}
+FATAL |= {"power_loss_at_sync": 12, "change_during_ddl": 3}
 MOST_GROWTH = 30, 6, 3  # megabytes, descriptors and threads, over one run of survived faults
 
 
 class Faults:
     """Each method is one fault, and returns once its cause is gone. False if it did not strike."""
 
-    def __init__(self, rig, chance):
+    def __init__(self, rig, chance, first_step=None):
         self._rig, self._chance = rig, chance
-        self._next_step = defaultdict(lambda: chance.randint(1, 30))  # by operation
+        self._next_step = defaultdict(lambda: first_step or chance.randint(1, 30))  # by operation
         self.steps = set()  # at which the service was killed
+        self.completed = set()  # operations that ran out of steps
 
     def _a_moment(self):
         time.sleep(self._chance.random() * 0.25)
@@ -95,6 +99,18 @@ class Faults:
         leader.disk.lose_power(self._chance)
         leader.start()
 
+    def power_loss_at_sync(self):
+        """When most is written and not yet durable. Half of them strike in a commit of the schema history."""
+        rig, leader = self._rig, self._rig.leader
+        leader.disk.die_at_sync(self._chance.randint(1, 5), self._chance.choice(["", "schema"]))
+        with rig.quiet():
+            rig.source.sql("USE bank", *bank.column_swap(self._chance), *bank.column_swap(self._chance))
+        with suppress(subprocess.TimeoutExpired):
+            leader.process.wait(10)
+        struck = leader.process.poll() == -signal.SIGKILL
+        self.power_loss()
+        return struck
+
     def io_error(self):
         """The service may stop, if it names the cause."""
         leader = self._rig.leader
@@ -135,6 +151,28 @@ class Faults:
 
         with self._rig.quiet():
             return self._kill_in(("/ddl_recovery/",), swap)
+
+    def change_during_ddl(self):
+        """A DBA adds an index to a table whose ALTER was interrupted. That ALTER must still run, and only once."""
+        rig = self._rig
+        with rig.quiet():
+            rig.source.sql("CREATE TABLE bank.note (a INT, b INT)")
+            rig.catch_up()
+            with rig.target.connect() as blocker:
+                blocker.begin()
+                blocker.cursor().execute("SELECT * FROM bank.note")
+                rig.source.sql("ALTER TABLE bank.note ADD INDEX (a)")  # a second run would succeed too
+                [(thread,)] = wait_until(lambda: rig.target.sql(WAITING_ALTERS))
+                rig.leader.kill()
+                if self._chance.random() < 0.7:
+                    with suppress(pymysql.Error):  # the server may have noticed by itself
+                        rig.target.sql(f"KILL {thread}")
+            rig.target.sql("SET sql_log_bin = 0", "ALTER TABLE bank.note ADD INDEX by_hand (b)")
+            rig.leader.start()
+            rig.catch_up()
+            indexes = sorted(row[2] for row in rig.target.sql("SHOW INDEX FROM bank.note"))
+            assert indexes == ["a", "by_hand"], f"The ALTER was lost or ran twice: the indexes are {indexes}"
+            rig.source.sql("DROP TABLE bank.note")
 
     def kill_in_copy(self):
         def copy():
@@ -179,7 +217,10 @@ class Faults:
     def _has_fired(self, trap):
         step = trap.report.read_text()
         self._next_step[trap.parts] = trap.nth + 1 if step else 1
-        self.steps.update([step] if step else [])
+        if step:
+            self.steps.add(step)
+        else:
+            self.completed.add(f"{trap.parts[0]} has under {trap.nth}")
         return bool(step)
 
     def _kill_in(self, parts, operation):
@@ -193,8 +234,7 @@ class Faults:
         except StoppedError:
             if not trap.report.read_text():
                 raise
-        leader.kill()
-        leader.start()
+        self._chance.choice([self.kill, self.power_loss])()
         return self._has_fired(trap)
 
 
@@ -207,14 +247,14 @@ def _frozen(process):
         process.send_signal(signal.SIGCONT)
 
 
-def inject(seed, most, deadline, version, without=(), in_a_row=90):
+def inject(seed, most, deadline, version, without=(), only=(), first_step=None, in_a_row=90):
     """Whether all went well. It prints the counts, and a failure with the faults that led to it."""
     chance, struck, samples = random.Random(seed), [], []
 
     def strike(weights):
-        if len(struck) >= most or time.monotonic() > deadline:
+        names = [name for name in weights if name not in without and (name in only or not only)]
+        if not names or len(struck) >= most or time.monotonic() > deadline:
             return False
-        names = [name for name in weights if name not in without]
         [name] = chance.choices(names, [weights[name] for name in names])
         struck.append(name)
         if getattr(faults, name)() is False:
@@ -228,7 +268,7 @@ def inject(seed, most, deadline, version, without=(), in_a_row=90):
     print(f"Faults on {version}, with seed {seed}", flush=True)
     with ExitStack() as stack:
         rig = Rig(stack, version, seed)
-        faults = Faults(rig, chance)
+        faults = Faults(rig, chance, first_step)
         try:
             with rig.busy():
                 while len(struck) < most and time.monotonic() < deadline:
@@ -245,6 +285,7 @@ def inject(seed, most, deadline, version, without=(), in_a_row=90):
             print(f"{rig.leader.log.read_text()[-3000:]}\n{type(error).__name__}: {error}\nAfter: {struck[-6:]}")
     print(f"{len(struck)} faults:", ", ".join(f"{count} {name}" for name, count in Counter(struck).most_common()))
     print(f"{len(rig.sights)} sums taken on the target. Killed at {len(faults.steps)} steps: {sorted(faults.steps)}")
+    print("Operations whose last step was passed:", sorted(faults.completed))
     print("Growth in megabytes, descriptors and threads, for each run of survived faults:", samples)
     return not failure
 

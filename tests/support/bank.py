@@ -46,10 +46,17 @@ def payments(chance, xa):
 
 def swaps(chance):
     """Each succeeds a second time, and leaves every definition as it was."""
-    n = chance.randrange(10**6)
-    if chance.random() < 0.2:
-        return [f"INSERT INTO pair VALUES ({n}, 0)", "ALTER TABLE pair CHANGE a b INT AFTER a, CHANGE b a INT FIRST"]
-    return [f"INSERT INTO front VALUES ({n})", "RENAME TABLE front TO spare, back TO front, spare TO back"]
+    return column_swap(chance) if chance.random() < 0.2 else table_swap(chance)
+
+
+def column_swap(chance):
+    insert = f"INSERT INTO pair VALUES ({chance.randrange(10**6)}, 0)"
+    return [insert, "ALTER TABLE pair CHANGE a b INT AFTER a, CHANGE b a INT FIRST"]
+
+
+def table_swap(chance):
+    insert = f"INSERT INTO front VALUES ({chance.randrange(10**6)})"
+    return [insert, "RENAME TABLE front TO spare, back TO front, spare TO back"]
 
 
 @contextmanager
