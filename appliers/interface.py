@@ -159,6 +159,7 @@ class Replica(ABC):
     guarded_triggers: bool  # the operator's word that even its unguarded triggers may fire for our rows
     collations: Mapping[str, str]  # the stand-in for each collation of the source that it lacks
     definer: tuple[str, str] | None = None  # the user and host that its stored code gets, in place of the source's
+    on_conflict: str | None = None  # as configured
 
     @abstractmethod
     def read_checkpoint(self, connection: "Connection", service: str) -> Checkpoint | None:
@@ -167,6 +168,14 @@ class Replica(ABC):
     @abstractmethod
     def choose_mode(self, connection: "Connection", server: "Server", source: Family, service: str) -> tuple[str, str]:
         """The mode in which rows would be applied, "binlog" or "sql", and the reason for it."""
+
+
+class Topic(NamedTuple):
+    """The one Kafka topic that holds all of a target's changes."""
+
+    brokers: str
+    name: str
+    client: Mapping[str, str]  # librdkafka's properties, with the password
 
 
 class Applier(ABC):
@@ -184,6 +193,7 @@ class Applier(ABC):
     takes_passwords: ClassVar[bool] = False  # to be sent passwords and their hashes, even if `do` does not name `mysql`
     gains_from_large_batches: ClassVar[bool] = False  # to be sent batches that grow with the backlog
     commits_exactly: ClassVar[bool] = False  # after a crash it has nothing past its checkpoint, so a copy can go on
+    prints_changes: ClassVar[bool] = False  # to standard output, where no progress bar may be drawn over them
 
     checkpoint: Checkpoint | None = None  # the last that is durable; the applier keeps it current
     conflicts = 0  # that it has decided on the target so far, for status and the metrics
@@ -207,6 +217,10 @@ class Applier(ABC):
     def preflight(self) -> Iterator[str]:
         """For `replicator check`, without `open`: yield a sentence for each thing that is in order, or raise."""
         yield "Its keys are valid. Nothing else about it is checked."
+
+    def topic(self) -> Topic | None:
+        """Called without `open`. Where `replicator consume` can read its changes, if anywhere."""
+        return None
 
     def takes_queries(self) -> bool:
         """Whether to be sent `Event.queries`: for each row event the SQL behind it, where that hides nothing."""

@@ -44,6 +44,7 @@ class StdoutApplier(Applier):
     """A stdout target. After a crash it repeats lines, and never leaves one out."""
 
     settings_type = StdoutSettings
+    prints_changes = True
     _output: "_Output | None" = None  # only a target that is applied to touches it
 
     def takes_queries(self) -> bool:

@@ -138,5 +138,10 @@ class Event(NamedTuple):
     queries: tuple[tuple[int, bytes], ...] = ()
 
     @property
+    def is_copy(self) -> bool:
+        """Whether it is a copy of existing data, and no transaction of the source."""
+        return self.metadata is not None and "snapshot" in self.metadata
+
+    @property
     def event_id(self) -> str:
         return f"{self.file}:{self.end:016d};{self.thread_id}"

@@ -16,7 +16,7 @@ from typing import Any, Final
 
 from confluent_kafka import Consumer
 
-from appliers.interface import Applier, Batch, Checkpoint
+from appliers.interface import Applier, Batch, Checkpoint, Topic
 from appliers.kafka import topics
 from appliers.kafka.checkpoints import CheckpointRecord, read_last_checkpoint
 from appliers.kafka.cluster import PATIENCE_S, Cluster
@@ -55,6 +55,10 @@ class KafkaApplier(Applier):
 
     def needs_declarations(self) -> bool:
         return self.settings.format == "debezium"
+
+    def topic(self) -> Topic | None:
+        settings = self.settings
+        return None if settings.format == "debezium" else Topic(settings.brokers, settings.topic, settings.properties())
 
     def preflight(self) -> Iterator[str]:
         return check_rights(self.settings, _FORMATS[self.settings.format](self.settings))

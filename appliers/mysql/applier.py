@@ -64,7 +64,12 @@ class MySQLApplier(Applier):
     @classmethod
     def replica(cls, settings: MySQLSettings) -> MySQLReplica:
         return MySQLReplica(
-            settings, settings.mode, settings.guarded_triggers, settings.collations, definer=settings.definer
+            settings,
+            settings.mode,
+            settings.guarded_triggers,
+            settings.collations,
+            settings.definer,
+            settings.on_conflict,
         )
 
     def open(self) -> None:

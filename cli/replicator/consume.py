@@ -15,8 +15,8 @@ from cli.replicator.logs import start_logging
 from thl.errors import ConfigError, ReplicatorError
 
 if TYPE_CHECKING:
+    from appliers.interface import Topic
     from appliers.kafka.consumer import Position, Reader
-    from appliers.kafka.settings import KafkaSettings
 
 _SAVE_EVERY_S = 1.0
 _LONGEST_POSITION = 1 << 20
@@ -47,7 +47,7 @@ def consume(
     start_logging(verbose=False)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the position is saved
     kafka = _configured(target) if topic is None else _named(brokers, topic)
-    with Reader(kafka.brokers, kafka.topic, position=_load(position), client=kafka.properties()) as reader:
+    with Reader(kafka.brokers, kafka.name, position=_load(position), client=kafka.client) as reader:
         while True:
             try:
                 return _print(reader, follow, position)
@@ -58,31 +58,33 @@ def consume(
                 reader.position = gap.resume
 
 
-def _named(brokers: str | None, topic: str) -> "KafkaSettings":
+def _named(brokers: str | None, topic: str) -> "Topic":
     from pydantic import ValidationError
 
+    from appliers.interface import Topic
     from appliers.kafka.settings import KafkaSettings
 
     try:
-        return KafkaSettings.model_validate({"brokers": brokers, "topic": topic})
+        checked = KafkaSettings.model_validate({"brokers": brokers, "topic": topic})
     except ValidationError as failure:
         first = failure.errors()[0]
-        raise typer.BadParameter(
-            first["msg"].removeprefix("Value error, "), param_hint=f"--{first['loc'][0]}"
-        ) from None
+        cause = first["msg"].removeprefix("Value error, ")
+        raise typer.BadParameter(cause, param_hint=f"--{first['loc'][0]}") from None
+    return Topic(checked.brokers, checked.topic, {})
 
 
-def _configured(name: str | None) -> "KafkaSettings":
+def _configured(name: str | None) -> "Topic":
     settings = config()
-    targets = {each.name: each for each in settings.targets.values() if each.type.lower() == "kafka"}
-    if not targets:
-        raise ConfigError(f"{settings.path} has no Kafka target. Name the topic with --brokers and --topic.")
-    if name not in targets and (name or len(targets) > 1):
-        raise typer.BadParameter(f"must be one of {', '.join(targets)}", param_hint="--target")
-    chosen: KafkaSettings = targets[name or next(iter(targets))].settings
-    if chosen.format == "debezium":
-        raise ConfigError("The target has Debezium's format, with a topic for each table. Use any Kafka consumer.")
-    return chosen
+    asked = [each for each in settings.targets.values() if each.name == name] or settings.targets.values()
+    topics = {each.name: topic for each in asked if (topic := settings.unopened_applier(each).topic())}
+    if not topics:
+        raise ConfigError(
+            f"{settings.path} has no such Kafka target with one topic. Name the topic with --brokers and --topic. "
+            "Use any Kafka consumer for Debezium's format, which has a topic for each table."
+        )
+    if name not in topics and (name or len(topics) > 1):
+        raise typer.BadParameter(f"must be one of {', '.join(topics)}", param_hint="--target")
+    return next(iter(topics.values()))
 
 
 def _print(reader: "Reader", follow: bool, path: Path | None) -> None:
@@ -112,8 +114,7 @@ def _load(path: Path | None) -> "Position | None":
 
 
 def _save(path: Path | None, position: "Position | None") -> None:
-    from thl.log.disk import explained, replacing, write_at
+    from thl.log.disk import write_file
 
     if path and position:
-        with explained("write", path), replacing(path) as descriptor:
-            write_at(descriptor, position.dumps().encode() + b"\n", 0)
+        write_file(path, position.dumps().encode() + b"\n")

@@ -2,17 +2,13 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from cli.app import config
 from cli.terminal import counted, one_line
 from cli.trepctl.service import Target, Yes, confirm
-from thl.errors import ReplicatorError
-
-if TYPE_CHECKING:
-    from replicator.config import Config, TargetConfig
 
 
 def guard_triggers(
@@ -33,14 +29,13 @@ def guard_triggers(
     """
     from replicator.rules.filters import Filter
     from replicator.tools.guard_triggers import restoring_script, trigger_guard
-    from thl.log.disk import explained, replacing, write_at
+    from thl.log.disk import write_file
     from thl.mysql.client.listing import SYSTEM_SCHEMAS
     from thl.mysql.sql import Name
 
-    settings = config()
-    chosen = _mysql_target(settings, target)
+    chosen = config().replica_named(target)
     assert chosen.replica
-    named, plans = Filter(tables or (), ()), chosen.plans(False)
+    named, plans = Filter(tables or (), ()), chosen.plans()
 
     def is_chosen(table: Name) -> bool:
         return named.wants(*table) if tables else table.schema not in SYSTEM_SCHEMAS and bool(plans.sources(table))
@@ -55,18 +50,8 @@ def guard_triggers(
         if not yes:
             confirm(f"Drop these on target {chosen.name}, and create them with the guard?", "Nothing was changed.")
         saved = Path(f"triggers-{chosen.name}-{time.time_ns() // 1_000_000}.sql").absolute()
-        with explained("write", saved), replacing(saved) as descriptor:
-            write_at(descriptor, restoring_script([each for triggers in found.values() for each in triggers]), 0)
+        write_file(saved, restoring_script([each for triggers in found.values() for each in triggers]))
         print(one_line(f"The old definitions are in {saved}."), flush=True)
         for table, triggers in found.items():
             guard.guard(table, triggers)
     print("They are guarded. If the target has stopped at one, run `trepctl online`.")
-
-
-def _mysql_target(settings: "Config", name: str | None) -> "TargetConfig":
-    replicas = {each.name: each for each in settings.targets.values() if each.replica}
-    if name in replicas:
-        return replicas[name]
-    if name is None and len(replicas) == 1:
-        return next(iter(replicas.values()))
-    raise ReplicatorError(f"Name a MySQL target with -target. The config has: {', '.join(replicas) or 'none'}.")

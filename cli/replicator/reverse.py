@@ -15,23 +15,19 @@ _IN_THE_SAMPLE = ("host", "port", "user", "password", "tls")
 
 def reversed_config(config: Config, name: str, thl_dir: Path | None) -> tuple[Path, str]:
     """Its file, beside the config's own, and its text. It starts where the target's binlog ends at its first run."""
-    targets = [each.name for each in config.targets.values() if each.replica]
-    if name not in targets:
-        raise ReplicatorError(
-            f"--reverse takes a MySQL target of service {config.service}: {', '.join(targets) or 'it has none'}."
-        )
+    target = config.replica_named(name, "--reverse")
+    assert target.replica
     if not isinstance(config.source, MySQLSource):
         raise ReplicatorError(
             f"This service follows {config.source.url}, so it has no login for the source. Write the way back with "
             "`replicator init --source ... --target ... --start current`."
         )
-    target = config.targets[name]
     if target.rules:
         raise ReplicatorError(
             f"Target {name} has rules that change its tables, so no way back could restore the source's."
         )
     service, thl = config.service[: _LONGEST_NAME - len(_SUFFIX)] + _SUFFIX, config.thl
-    policy = target.settings.on_conflict
+    policy = target.replica.on_conflict
     own_keys = {
         "do": list(target.do) or None,
         "ignore": list(target.ignore) or None,
@@ -39,7 +35,7 @@ def reversed_config(config: Config, name: str, thl_dir: Path | None) -> tuple[Pa
     }
     tables: dict[str, dict[str, object]] = {
         "": {"service": service},
-        "source": {**_login_keys(target.settings), "start": "current"},
+        "source": {**_login_keys(target.replica.login), "start": "current"},
         "thl": {
             "dir": thl_dir.absolute() if thl_dir else thl.dir.with_name(thl.dir.name + _SUFFIX),
             "key_file": thl.key_file,

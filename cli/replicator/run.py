@@ -71,7 +71,7 @@ def _serve(once: bool) -> list[ReplicatorError]:
         service.run()
         return []
     with ExitStack() as display:
-        prints_changes = any(target.type.lower() == "stdout" for target in settings.targets.values())
+        prints_changes = any(settings.unopened_applier(each).prints_changes for each in settings.targets.values())
         if sys.stderr.isatty() and not (prints_changes and os.isatty(1)):  # bars would draw over the changes
             from cli.replicator.progress import show_progress
 

@@ -84,12 +84,12 @@ def set_tables(
 
 def _history(settings: "Config") -> "SchemaHistory":
     from replicator.schema import SchemaHistory
-    from thl.log import Keyring, Log
+    from thl.log import Log
 
     thl = settings.thl
     if not Log(thl.dir).identity():
         raise ReplicatorError(f"There is no THL in {thl.dir}, and so no schema history. Start the service first.")
-    return SchemaHistory(thl.dir, Keyring.load(thl.key_file) if thl.key_file else None)
+    return SchemaHistory(thl.dir, thl.keyring())
 
 
 def _read_sql(file: str) -> bytes:

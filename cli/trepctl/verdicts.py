@@ -145,7 +145,7 @@ class Repair(Verdict):
 
     def begin(self, check: Check) -> None:
         super().begin(check)
-        self._script = Script(check.sides, check.scope.plans, printable, _remark)
+        self._script = Script(check.sides, check.scope.plans, check.stand_ins, printable, _remark)
 
     def add_table(self, suspect: Suspect) -> None:
         first = next(suspect.rows, None)

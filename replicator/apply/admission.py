@@ -1,11 +1,9 @@
 """Whether a target may start from a log. The service and `replicator check` both ask here. Nothing waits or writes."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Final
 
-from appliers.interface import Checkpoint
-from appliers.mysql.checkpoint import CheckpointTable
+from appliers.interface import Checkpoint, Replica
 from appliers.registry import applier_type
 from replicator import continuity
 from replicator.apply import copy_progress
@@ -14,15 +12,12 @@ from replicator.extract.baseline import Baseline, Contents, contents, limit_lock
 from replicator.extract.failover import require_source_of
 from replicator.extract.startup import PROVISIONAL_FILE, LogStart
 from replicator.source.server import Source
-from thl.errors import ReplicatorError, RetryableError
+from thl.errors import ReplicatorError, RetryableError, some
 from thl.log import Log
-from thl.mysql.bookkeeping import state_schema
 from thl.mysql.client.errors import explained
+from thl.mysql.client.listing import list_tables
 from thl.mysql.client.login import connect
-from thl.mysql.client.server import Connection, query
-from thl.mysql.sql import Name
 
-_NAMED: Final = 5
 _ANSWER_WITHIN_S: Final = 60
 _LOAD_A_COPY: Final = (
     "Load it from a copy of another target, checkpoint included, or say which seqno it has with "
@@ -34,10 +29,8 @@ def admit(config: Config, target: TargetConfig, thl: Log, stored: Checkpoint | N
     """Raises unless a target with that checkpoint, or with none, would miss nothing. The log need not have begun."""
     if stored:
         _admit_checkpoint(config, thl, stored)
-    elif needs_own_copy(config, target, thl):
+    elif needs_own_copy(config, target, thl) or applier_type(target.type).may_join_mid_log:
         return
-    elif not applier_type(target.type).replays_rollbacks:
-        return  # a stream may join at any seqno
     elif thl.identity():
         _admit_to_log(config, target, thl)
     elif isinstance(config.source, ThlSource):
@@ -70,14 +63,14 @@ def admit_standby(config: Config, thl: Log) -> bool:
     for target in config.targets.values():
         if obstacle := config.unopened_applier(target).standby_obstacle():
             raise ReplicatorError(f"Target {target.name} {obstacle}")
-    answers = [_admit_to_standby(config, each, thl) for each in config.targets.values() if each.replica]
+    answers = [_admit_to_standby(config, config.targets[name], each, thl) for name, each in config.replicas.items()]
     return all(answers)
 
 
-def _admit_to_standby(config: Config, target: TargetConfig, thl: Log) -> bool:
-    with suppress(RetryableError), explained(f"reading the checkpoint on {target.settings.address}"):
-        with connect(target.settings, read_timeout=_ANSWER_WITHIN_S) as connection:
-            stored = CheckpointTable(connection, state_schema(config.service)).read()
+def _admit_to_standby(config: Config, target: TargetConfig, replica: Replica, thl: Log) -> bool:
+    with suppress(RetryableError), explained(f"reading the checkpoint on {replica.login.address}"):
+        with connect(replica.login, read_timeout=_ANSWER_WITHIN_S) as connection:
+            stored = replica.read_checkpoint(connection, config.service)
         if not stored or stored.position.in_snapshot:
             return False
         try:
@@ -157,21 +150,10 @@ def _lack(target: TargetConfig, baseline: Baseline) -> str:
         limit_lock_waits(connection)
         found = {plan.target: contents(connection, plan.target) for plan in wanted}
         emptied = [table for table in found if found[table] is Contents.EMPTY and table in filled]
-        discarding = _blackholes(connection) if emptied else set()
+        discarding = {each.name for each in list_tables(connection) if each.engine == "BLACKHOLE"} if emptied else set()
     lacks = []
     if missing := [table for table in found if found[table] is Contents.MISSING]:
-        lacks.append(f"lacks {_some(missing)}")
+        lacks.append(f"lacks {some(missing)}")
     if empty := [table for table in emptied if table not in discarding]:
-        lacks.append(f"has none of the source's rows in {_some(empty)}")
+        lacks.append(f"has none of the source's rows in {some(empty)}")
     return " and ".join(lacks)
-
-
-def _blackholes(connection: Connection) -> set[Name]:
-    listing = "SELECT CAST(table_schema AS BINARY), CAST(table_name AS BINARY) FROM information_schema.tables"
-    found = query(connection, f"{listing} WHERE engine = 'BLACKHOLE'")
-    return {Name(schema.decode(), name.decode()) for schema, name in found}
-
-
-def _some(names: Sequence[Name]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(map(str, names[:_NAMED])) + more

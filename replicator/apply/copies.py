@@ -9,7 +9,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Final
 
 from appliers.interface import Applier, Batch, Checkpoint
 from replicator.apply.copy_requests import Request, Requests, connect_to, is_copied, repair_file_name
@@ -29,7 +28,7 @@ from replicator.progress import Progress
 from replicator.rules.foreign_keys import ForeignKey, as_on_source
 from replicator.schema import SchemaHistory
 from replicator.source.server import Source
-from thl.errors import ReplicatorError, RetryableError
+from thl.errors import ReplicatorError, RetryableError, some
 from thl.events import Change, Event, Metadata, Rows, Statement
 from thl.log import Log
 from thl.mysql.bookkeeping import IDEMPOTENT
@@ -41,8 +40,6 @@ from thl.mysql.sql.editing import mentions
 from thl.position import Position
 
 log = logging.getLogger(__name__)
-
-_NAMED: Final = 5
 
 
 def copies_by_itself(config: Config) -> bool:
@@ -359,9 +356,8 @@ class TargetCopies(Destination):
             (kind, Name(plans.schema(n.schema), n.name)) for kind, n in objects if kind not in ("TABLE", "VIEW")
         ]
         if taken := [str(tables[name]) for name in sorted(self._catalogue.present(list(tables)))]:
-            more = f" and {len(taken) - _NAMED} more" if len(taken) > _NAMED else ""
             raise ReplicatorError(
-                f"It already has {', '.join(taken[:_NAMED])}{more}, and a copy replaces nothing unasked. Keep the "
+                f"It already has {some(taken)}, and a copy replaces nothing unasked. Keep the "
                 f"table and correct its rows with `trepctl repair {taken[0]}`, replace it with `trepctl copy "
                 f"{taken[0]}`, or leave it out with the target's `ignore`."
             )

@@ -2,14 +2,13 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from typing import Final
 
 from appliers.interface import Checkpoint
 from replicator import continuity
 from replicator.config import TargetConfig
 from replicator.copy.inventory import is_wanted
 from replicator.progress import Progress
-from thl.errors import ReplicatorError
+from thl.errors import ReplicatorError, some
 from thl.events import Event, Statement
 from thl.log import Log
 from thl.mysql.bookkeeping import is_bookkeeping, state_schema
@@ -17,8 +16,6 @@ from thl.mysql.client.errors import explained
 from thl.mysql.client.login import connect
 from thl.mysql.client.server import Connection, query
 from thl.mysql.sql import Name, summarize
-
-_NAMED: Final = 5
 
 
 def serves(thl: Log, target: TargetConfig) -> bool:
@@ -42,7 +39,7 @@ def admit(thl: Log, service: str, target: TargetConfig) -> None:
     wanted = plans.wanted
     if lacking := _left_out(thl, target):
         raise ReplicatorError(
-            f"The snapshot left out {_some(lacking)}, which no target wanted then. Leave them out with this "
+            f"The snapshot left out {some(lacking)}, which no target wanted then. Leave them out with this "
             'target\'s `ignore`, or give it a service that logs in to the source, with start = "snapshot".'
         )
     if (replica := target.replica) and not target.rules.shared:
@@ -63,7 +60,7 @@ def occupied(connection: Connection, tables: Sequence[Name]) -> str:
     if not (taken := [name for name in tables if (fold(name.schema), fold(name.name)) in present]):
         return ""
     return (
-        f"It already has {_some(taken)}, and a snapshot replaces nothing. "
+        f"It already has {some(taken)}, and a snapshot replaces nothing. "
         "Rename or drop them there, or leave them out with the target's `ignore`."
     )
 
@@ -75,11 +72,6 @@ def _created(thl: Log) -> Iterator[Name]:
             return
         if (summary := summarize(statement)).kind in ("TABLE", "VIEW", "SEQUENCE"):
             yield from summary.objects[:1]
-
-
-def _some(names: Sequence[Name]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(map(str, names[:_NAMED])) + more
 
 
 def loading(thl: Log, target: str, reached: Checkpoint, before: Progress | None = None) -> Progress | None:

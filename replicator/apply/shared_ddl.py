@@ -90,7 +90,7 @@ class SharedDdl:
             if not origin.is_ddl or not origin.objects:
                 return reshaped
             digest = _digest(statement, self._plans)
-            if "snapshot" in (event.metadata or ()) and (origin.verb, origin.kind) == ("ALTER", "TABLE"):
+            if event.is_copy and (origin.verb, origin.kind) == ("ALTER", "TABLE"):
                 reshaped = [kept for each in reshaped if (kept := self._without_present_keys(each))]
             return [each for each in reshaped if self._runs(each, origin, digest, event)]
 
@@ -123,7 +123,7 @@ class SharedDdl:
         summary = summarize(statement)
         key, source = _key(summary), self._source(origin.objects[0])
         if (summary.verb, summary.kind) in _ALWAYS_SAFE:  # it says IF NOT EXISTS
-            if "snapshot" in (event.metadata or ()):
+            if event.is_copy:
                 self.joins(origin.objects[0], summary.objects[0])
             return True
         with self._locked() as connection:

@@ -21,7 +21,7 @@ from replicator.config.model import (
     ThlSource,
     check_name,
 )
-from replicator.config.validation import validate
+from replicator.config.validation import Model, validate
 from replicator.rules.settings import Rules
 from thl.errors import ConfigError
 from thl.settings import Settings, read_text
@@ -147,18 +147,12 @@ def _target(name: str, keys: object, path: Path) -> TargetConfig:
     if not isinstance(keys, dict):
         raise ConfigError(f"{path}: targets.{name} must be a table. Head each target's keys with [targets.NAME].")
     own = dict(keys)
-    shared = {key: own.pop(key) for key in TargetKeys.model_fields if key in own}
-    common = validate(TargetKeys, shared, path, f"targets.{name}")
-    kind = common.type.strip().lower()
-    rules = validate(Rules, {key: own.pop(key) for key in Rules.model_fields if key in own}, path, f"targets.{name}")
-    if rules.shared and kind != "mysql":
-        raise ConfigError(f"{path}: targets.{name}.shared is only for a MySQL target. Remove it.")
-    if rules.shared:  # its applier needs to know too
-        own["shared"] = True
-    if common.check_every and kind != "mysql":
-        raise ConfigError(f"{path}: targets.{name}.check_every is only for a MySQL target. Remove it.")
-    how = (common.auto_online, rules, common.check_every, common.check_rate)
-    return TargetConfig(name, kind, common.do, common.ignore, common.delay, path, own, *how)
+
+    def taken(model: type[Model]) -> Model:
+        return validate(model, {key: own.pop(key) for key in model.model_fields if key in own}, path, f"targets.{name}")
+
+    common, rules = taken(TargetKeys), taken(Rules)
+    return TargetConfig(name=name, path=path, own_keys=own, rules=rules, **dict(common))
 
 
 def _checked_name(name: str, what: str) -> str:

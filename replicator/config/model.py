@@ -23,6 +23,9 @@ from thl.settings import Caseless, ConfigPath, Duration, Settings, Size
 if TYPE_CHECKING:
     from appliers.interface import Applier, Replica
     from replicator.rules.plans import Plans
+    from thl.log import Keyring
+
+_ONLY_FOR_MYSQL = "is only for a MySQL target. Remove it."
 
 
 def check_name(name: str) -> str:
@@ -127,6 +130,11 @@ class Thl(Settings):
     compression: bool = True
     key_file: ConfigPath | None = None
 
+    def keyring(self) -> "Keyring | None":
+        from thl.log import Keyring  # `trepctl` does without the log
+
+        return Keyring.load(self.key_file) if self.key_file else None
+
 
 class Api(Settings):
     """[api]: the HTTP server for status, metrics and downstreams."""
@@ -184,7 +192,7 @@ class PagerRule(Settings):
 class TargetKeys(Settings):
     """The keys that every type of target has."""
 
-    type: str = "mysql"
+    type: Annotated[str, Caseless] = "mysql"
     do: Patterns = ()
     ignore: Patterns = ()
     delay: Duration = 0.0
@@ -224,13 +232,12 @@ class TargetConfig:
             model = applier_type(self.type).settings_type
         except ConfigError as error:
             raise ConfigError(f"{self.path}: targets.{self.name}: {error}") from None
-        return validate(
-            model,
-            self.own_keys,
-            self.path,
-            f"targets.{self.name}",
-            also_known=[*TargetKeys.model_fields, *Rules.model_fields],
-        )
+        keys, table = self.own_keys, f"targets.{self.name}"
+        if self.rules.shared:  # its applier needs to know too
+            if "shared" not in model.model_fields:
+                raise ConfigError(f"{self.path}: {table}.shared {_ONLY_FOR_MYSQL}")
+            keys = keys | {"shared": True}
+        return validate(model, keys, self.path, table, also_known=[*TargetKeys.model_fields, *Rules.model_fields])
 
     @cached_property
     def replica(self) -> "Replica | None":
@@ -254,6 +261,25 @@ class Config:
     pager: tuple[PagerRule, ...] = ()
     copy: CopyConfig = field(default_factory=CopyConfig)
 
+    @property
+    def replicas(self) -> dict[str, "Replica"]:
+        """The targets that are MySQL servers, by name."""
+        return {name: target.replica for name, target in self.targets.items() if target.replica}
+
+    def replica_named(self, name: str | None, flag: str = "-target") -> TargetConfig:
+        """The MySQL target that a command's flag names. The only one needs no name."""
+        names = list(self.replicas)
+        if name is None and len(names) == 1:
+            return self.targets[names[0]]
+        if name is None or name not in names:
+            raise ReplicatorError(f"Choose a MySQL target with {flag}: {', '.join(names) or 'this service has none'}.")
+        return self.targets[name]
+
+    def logins(self) -> list[Login]:
+        """To the source, unless it is another replicator, and to each MySQL target."""
+        source: list[Login] = [self.source] if isinstance(self.source, MySQLSource) else []
+        return source + [replica.login for replica in self.replicas.values()]
+
     def state_dir(self, target: TargetConfig) -> Path:
         """Where a target may keep local state."""
         return self.thl.dir / "targets" / target.name
@@ -267,13 +293,15 @@ class Config:
 
     def verify(self) -> None:
         """Check what only the service needs: each target's own keys, and the files that the logins name."""
-        for settings in (self.source, *(target.settings for target in self.targets.values())):
-            if isinstance(settings, Login):
-                settings.verify()
+        for login in self.logins():
+            login.verify()
         for target in self.targets.values():
             target.plans().verify(f"{self.path}: targets.{target.name}")
+            if target.check_every and not target.replica:
+                raise ConfigError(f"{self.path}: targets.{target.name}.check_every {_ONLY_FOR_MYSQL}")
         first_on: dict[str, str] = {}
-        for name, address in ((t.name, t.replica.login.address.lower()) for t in self.targets.values() if t.replica):
+        for name, replica in self.replicas.items():
+            address = replica.login.address.lower()
             if first_on.setdefault(address, name) != name:
                 raise ConfigError(
                     f"{self.path}: targets {first_on[address]} and {name} are both {address}, where they would share "

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from appliers.interface import SourceFacts
 from replicator.source.server import Source
-from thl.log.disk import explained, replacing, write_at
+from thl.log.disk import write_file
 from thl.mysql.peers import read_peers, server_name
 
 _FILE: Final = "source.json"
@@ -43,5 +43,4 @@ def stored_facts(directory: Path) -> SourceFacts:
 
 
 def store_facts(directory: Path, facts: SourceFacts) -> None:
-    with explained("write", directory / _FILE), replacing(directory / _FILE) as descriptor:
-        write_at(descriptor, json.dumps({"version": _VERSION, **facts._asdict()}).encode(), 0)
+    write_file(directory / _FILE, json.dumps({"version": _VERSION, **facts._asdict()}).encode())

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Final
 
 from replicator.orders.order import Order, dumps, loads
-from thl.log.disk import explained, replacing, write_at
+from thl.log.disk import explained, write_file
 
 _NO_ORDER: Final = Order()
 
@@ -59,6 +59,5 @@ class OrderBook:
     def save(self) -> None:
         with self._saving:
             if (orders := self._orders) is not self._saved:
-                with explained("write", self._path), replacing(self._path) as descriptor:
-                    write_at(descriptor, dumps(orders).encode() + b"\n", 0)
+                write_file(self._path, dumps(orders).encode() + b"\n")
                 self._saved = orders

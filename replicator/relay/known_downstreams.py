@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Final, NamedTuple
 
 from thl.errors import ReplicatorError
-from thl.log.disk import explained, replacing, write_at
+from thl.log.disk import explained, write_file
 
 log = logging.getLogger(__name__)
 
@@ -133,5 +133,4 @@ class KnownDownstreams:
 
     def _write(self, known: dict[str, Downstream]) -> None:
         stored = {"version": _VERSION, "downstreams": {name: each._asdict() for name, each in known.items()}}
-        with explained("write", self._path), replacing(self._path) as descriptor:
-            write_at(descriptor, json.dumps(stored).encode() + b"\n", 0)
+        write_file(self._path, json.dumps(stored).encode() + b"\n")

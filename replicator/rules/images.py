@@ -22,7 +22,6 @@ from thl.mysql.rows import types as t
 from thl.mysql.rows.layout import Span, image_loop, walk, walk_partial_header
 from thl.tables import Column, Table
 
-_INTEGERS: Final = {"tinyint": t.TINY, "smallint": t.SHORT, "mediumint": t.INT24, "int": t.LONG, "bigint": t.LONGLONG}
 _STRINGS: Final = {"char": t.STRING, "binary": t.STRING, "varchar": t.VARCHAR, "varbinary": t.VARCHAR}
 _PERIOD: Final = ("row_start", "row_end")  # MariaDB's implicit columns, which come last
 _CACHED_HEADERS: Final = 256  # MINIMAL images have one for each set of columns that is changed
@@ -252,8 +251,8 @@ def _constant(name: str, value: int | str, theirs: TargetColumn | None, plan: Ta
     kind, charset, size = (theirs.data_type, theirs.charset, theirs.octet_length or 0) if theirs else own
     unsigned, sql_type = (theirs.unsigned, theirs.sql_type) if theirs else (False, added_type(value))
     try:
-        if kind in _INTEGERS:
-            column = Column(_INTEGERS[kind], 0, False, name, unsigned, sql_type=sql_type)
+        if kind in t.INTEGERS:
+            column = Column(t.INTEGERS[kind], 0, False, name, unsigned, sql_type=sql_type)
             return _Output(
                 column, None, int(value).to_bytes(t.INTEGER_BYTES[column.type], "little", signed=not unsigned)
             )

@@ -17,7 +17,7 @@ from replicator.apply.admission import admit_standby
 from replicator.config import Config
 from replicator.config.model import MySQLSource
 from thl.errors import ReplicatorError, RetryableError
-from thl.log import Keyring, Log
+from thl.log import Log
 from thl.mysql.bookkeeping import lock_name, state_schema
 from thl.mysql.client.login import Login, connect
 from thl.mysql.client.server import Connection, query
@@ -52,7 +52,7 @@ class Election:
 
     def _claims_of(self, config: Config) -> list["_Claim"]:
         schema = state_schema(config.service)
-        if replicas := [target.replica for target in config.targets.values() if target.replica]:
+        if replicas := list(config.replicas.values()):
             return [_Claim(replicas[0].login, lock_name(schema, "leader"), self._may_stand_by)]
         # Services that share a source and a name are still different if their targets are.
         name = lock_name(schema, ".".join(["leader", *sorted(config.targets)]))
@@ -83,8 +83,7 @@ class Election:
         thl = self._config.thl
         try:
             if time.monotonic() >= self._admission_due_at:
-                keys = Keyring.load(thl.key_file) if thl.key_file else None
-                admitted = admit_standby(self._config, Log(thl.dir, keys))
+                admitted = admit_standby(self._config, Log(thl.dir, thl.keyring()))
                 self._admission_due_at = math.inf if admitted else time.monotonic() + self._admission_pause_s
                 self._admission_pause_s = min(2 * self._admission_pause_s, _LONGEST_ADMISSION_PAUSE_S)
         except ReplicatorError as error:

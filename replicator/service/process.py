@@ -21,7 +21,6 @@ from replicator.service.order_retries import storing_again
 from replicator.service.stages import Stages
 from replicator.stage import Stage, State
 from thl.errors import ReplicatorError
-from thl.log import Keyring
 from thl.log.disk import explained, open_private
 
 log = logging.getLogger(__name__)
@@ -168,7 +167,7 @@ class Service:
     @contextmanager
     def _running(self, *, once: bool) -> Iterator[Stages]:
         thl = self.config.thl
-        keys = Keyring.load(thl.key_file) if thl.key_file else None
+        keys = thl.keyring()
         with self._owning_directory():
             open_writer(self.config, keys).close()  # a wrong key or a damaged log fails the start itself
             orders = OrderBook(thl.dir)

@@ -90,8 +90,7 @@ class Source:
 
     def current_position(self) -> Position:
         """Where the binlog ends now, without its GTIDs."""
-        renamed = not self._is_mariadb and self.server.version >= (8, 2)
-        status = query(self.connection, "SHOW BINARY LOG STATUS" if renamed else "SHOW MASTER STATUS")
+        status = query(self.connection, self.server.show_binlog_status)
         if not status:
             raise ReplicatorError(
                 f"The binlog is switched off on {self.login.address}. Set log_bin and server_id there, and restart it."

@@ -76,3 +76,9 @@ def replacing(path: Path) -> Iterator[int]:
     finally:
         os.close(descriptor)
         draft.unlink(missing_ok=True)
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Durably replaces a small file."""
+    with explained("write", path), replacing(path) as descriptor:
+        write_at(descriptor, data, 0)

@@ -9,6 +9,7 @@ from thl.errors import ReplicatorError
 from thl.events import Statement
 from thl.mysql.client.server import Server, query, quote
 from thl.mysql.sql import Name, Summary
+from thl.mysql.sql.column_references import FIRST_TO_MAKE_THE_KEY, source_made_key
 from thl.mysql.sql.editing import Edit, Words, mentions
 from thl.tables import Family
 
@@ -18,8 +19,6 @@ _NOT_COLUMNS: Final = frozenset(
     {"CONSTRAINT", "PRIMARY", "UNIQUE", "FOREIGN", "KEY", "INDEX", "FULLTEXT", "SPATIAL", "CHECK", "PARTITION"}
     | {"LIKE", "SELECT", "WITH"}
 )
-# Older servers accept a column's own REFERENCES, and ignore it.
-_FIRST_TO_MAKE_THE_KEY: Final = {Family.MYSQL: (9, 0), Family.MARIADB: (10, 5)}
 
 
 class Definition(NamedTuple):
@@ -47,7 +46,7 @@ def definitions(words: Words, verb: str) -> Iterator[Definition]:
 def reference_edits(words: Words, statement: Statement, summary: Summary, session: Session) -> Iterator[Edit]:
     """A column's own REFERENCES becomes a foreign key on the target only if it did on the source."""
     target = session.server
-    target_makes_key = target.version >= _FIRST_TO_MAKE_THE_KEY[target.family]
+    target_makes_key = target.version >= FIRST_TO_MAKE_THE_KEY[target.family]
     for column in definitions(words, summary.verb):
         start = next((index for index in column.span if words.at(index, "REFERENCES")), None)
         if start is None:
@@ -61,10 +60,10 @@ def reference_edits(words: Words, statement: Statement, summary: Summary, sessio
 
 
 def _source_made_key(statement: Statement, target: Server) -> bool:
-    if version := int(statement.options.get("##version", 0)):
-        return divmod(version // 100, 100) >= _FIRST_TO_MAKE_THE_KEY[statement.family]
+    if (made := source_made_key(statement)) is not None:
+        return made
     if statement.family == target.family:
-        made = target.version >= _FIRST_TO_MAKE_THE_KEY[target.family]
+        made = target.version >= FIRST_TO_MAKE_THE_KEY[target.family]
     else:
         made = statement.family == Family.MARIADB
     log.warning(

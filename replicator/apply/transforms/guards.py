@@ -145,8 +145,7 @@ class RowGuard:
 
     def _refuse_computed(self, table: Table, plan: TablePlan, event: Event) -> None:
         """Rows hold the values of generated columns too, and the target may never have seen the table's DDL."""
-        is_copy = "snapshot" in (event.metadata or ())  # which may be of a later moment than its seqno
-        seqnos = (event.seqno, sys.maxsize) if is_copy else (event.seqno,)
+        seqnos = (event.seqno, sys.maxsize) if event.is_copy else (event.seqno,)  # a copy may be of a later moment
 
         def ask() -> Computed | None:
             return next((found for at in seqnos if (found := self._source.computed(table, at)) is not None), None)

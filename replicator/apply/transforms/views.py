@@ -60,8 +60,10 @@ class Views:
 
     def _missing(self, statement: Statement, summary: Summary, event: Event) -> Name | None:
         """A table, view or function that the view reads and the target lacks, if there is one."""
-        code, in_snapshot = self._stored_code_at(event.seqno), "snapshot" in (event.metadata or ())
-        tables = [name for name in summary.reads if in_snapshot or code.is_view(name) or not self._wanted.wants(*name)]
+        code = self._stored_code_at(event.seqno)
+        tables = [
+            name for name in summary.reads if event.is_copy or code.is_view(name) or not self._wanted.wants(*name)
+        ]
         functions = [
             name
             for name in calls(statement)

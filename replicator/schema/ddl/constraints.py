@@ -7,7 +7,6 @@ from replicator.schema.definition import ForeignKey
 from thl.declared import CASCADE, CURRENT_TIME, SET_NULL
 from thl.mysql.sql import Kind, Token, TokenReader
 from thl.mysql.sql.expressions import may_be_column
-from thl.tables import Family
 
 _NOT_TEXT: Final = re.compile("[\\ud800-\\udfff]")  # the lexer's stand-ins for stray bytes
 _WORDS: Final = {"TRUE": "1", "FALSE": "0"} | dict.fromkeys(
@@ -33,13 +32,6 @@ def read_reference(reader: TokenReader, name: str, columns: tuple[str, ...]) -> 
         actions[event] = action if action in (CASCADE, SET_NULL) else ""
     on_delete, on_update = actions.get("DELETE", ""), actions.get("UPDATE", "")
     return ForeignKey(name, columns, parent.schema, parent.name, tuple(parent_columns), on_delete, on_update)
-
-
-def honours_column_references(reader: TokenReader) -> bool | None:
-    """Whether the server made a foreign key of a column's own REFERENCES. None if its version is not recorded."""
-    version = reader.statement.options.get("##version")
-    first = 10_05_00 if reader.statement.family == Family.MARIADB else 9_00_00
-    return version >= first if isinstance(version, int) and version else None
 
 
 def inputs_ahead(reader: TokenReader) -> set[str]:

@@ -10,7 +10,6 @@ from thl.mysql.rows import types as t
 from thl.mysql.sql import TokenReader, UnreadableError, sql_mode
 from thl.tables import Family
 
-_INTEGERS: Final = {"tinyint": t.TINY, "smallint": t.SHORT, "mediumint": t.INT24, "int": t.LONG, "bigint": t.LONGLONG}
 _FRACTIONS: Final = {"time": t.TIME2, "datetime": t.DATETIME2, "timestamp": t.TIMESTAMP2}
 _SHAPES: Final = ("point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon")
 _FIXED: Final = {
@@ -68,8 +67,8 @@ class DataType:
 
     def _scalar(self, family: Family) -> tuple[int, int]:
         first, second, *_ = (*self.sizes, 0, 0)
-        if self.base in _INTEGERS:
-            return _INTEGERS[self.base], 0
+        if self.base in t.INTEGERS:
+            return t.INTEGERS[self.base], 0
         if self.base in _FRACTIONS:
             return _FRACTIONS[self.base], first
         if self.base in _FIXED:

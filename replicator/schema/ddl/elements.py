@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Final
 
-from replicator.schema.ddl.constraints import honours_column_references, inputs_ahead, read_default, read_reference
+from replicator.schema.ddl.constraints import inputs_ahead, read_default, read_reference
 from replicator.schema.ddl.datatypes import DataType, read_charset, read_integer, read_type
 from replicator.schema.definition import PRIMARY, DeclaredColumn, ForeignKey, Index
 from thl.mysql.sql import Kind, TokenReader, UnreadableError
+from thl.mysql.sql.column_references import source_made_key
 from thl.tables import Family
 
 _INDEX_WORDS: Final = frozenset({"PRIMARY", "UNIQUE", "KEY", "INDEX", "FULLTEXT", "SPATIAL", "FOREIGN"})
@@ -174,7 +175,7 @@ class Elements:
         elif reader.at("REFERENCES") or (reader.at("CONSTRAINT") and reader.peek(2).keyword == "REFERENCES"):
             name = reader.identifier() if reader.take("CONSTRAINT") else ""
             reader.next()
-            key, honoured = read_reference(reader, name, (column.name.lower(),)), honours_column_references(reader)
+            key, honoured = read_reference(reader, name, (column.name.lower(),)), source_made_key(reader.statement)
             self.foreign_keys += [key] if honoured else []
             self.doubtful_references |= honoured is None
             if reader.statement.family == Family.MARIADB:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from replicator.tools.preflight.backlog import ACCOUNTS, Backlog
-from replicator.tools.preflight.findings import Finding, Level, ok, problem, some, warning
+from replicator.tools.preflight.findings import Finding, Level, ok, problem, warning
 from replicator.tools.preflight.instance import Instance
+from thl.errors import some
 from thl.mysql.client.grants import Account, account_name, accounts_obstacle, is_installers, public_grants
 from thl.mysql.client.server import quote
 

@@ -8,15 +8,13 @@ from pathlib import Path
 
 from replicator.config import Config
 from replicator.tools.preflight.findings import Finding, ok, problem, warning
-from thl.log import Keyring, Log
-from thl.mysql.client.login import Login
+from thl.log import Log
 from thl.position import Position
 
 
 def check_secrets(config: Config) -> Iterator[Finding]:
-    logins = [config.source, *(target.settings for target in config.targets.values())]
     secrets: dict[Path | None, str] = {}
-    for login in [each for each in logins if isinstance(each, Login)]:
+    for login in config.logins():
         resolved = login.resolved()
         if login.password_file or resolved.password:
             secrets[login.password_file or (config.path if login.password else login.option_file)] = "password"
@@ -40,7 +38,7 @@ class LogCheck:
         self._settings = config.thl
 
     def findings(self) -> Iterator[Finding]:
-        directory, key_file = self._settings.dir, self._settings.key_file
+        directory = self._settings.dir
         existing = next(path for path in (directory, *directory.parents) if os.path.exists(path))
         if not existing.is_dir():
             yield problem(f"{existing} is a file. Set thl.dir to a directory.")
@@ -48,7 +46,7 @@ class LogCheck:
         if not os.access(existing, os.R_OK | os.W_OK | os.X_OK):
             yield problem(f"This user cannot write in {existing}. Run as the service's user, or change thl.dir.")
             return
-        log = Log(directory, Keyring.load(key_file) if key_file else None)
+        log = Log(directory, self._settings.keyring())
         disk = os.statvfs(existing)
         free = disk.f_bavail * disk.f_frsize
         if free < 2 * self._settings.file_size:

@@ -9,8 +9,6 @@ import pymysql
 from thl.errors import ReplicatorError
 from thl.mysql.client.errors import explain
 
-_MOST_NAMES = 5
-
 
 class Level(StrEnum):
     """How much a finding matters."""
@@ -49,9 +47,3 @@ def until_error(findings: Iterable[Finding]) -> Iterator[Finding]:
         yield problem(f"{failure} {failure.detail}".rstrip())
     except ReplicatorError as error:
         yield problem(str(error))
-
-
-def some(names: Iterable[str]) -> str:
-    listed = sorted(names)
-    more = f" and {len(listed) - _MOST_NAMES} more" if len(listed) > _MOST_NAMES else ""
-    return ", ".join(listed[:_MOST_NAMES]) + more

@@ -11,10 +11,10 @@ from replicator.copy.inventory import is_wanted
 from replicator.rules.plans import Plans
 from replicator.tools.preflight import needs
 from replicator.tools.preflight.backlog import Backlog
-from replicator.tools.preflight.findings import Finding, problem, some
+from replicator.tools.preflight.findings import Finding, problem
 from replicator.tools.preflight.instance import Instance
 from replicator.tools.preflight.needs import Need
-from thl.errors import ReplicatorError
+from thl.errors import ReplicatorError, some
 from thl.events import Statement
 from thl.mysql.charsets import statement_text
 from thl.mysql.client import ER
@@ -74,11 +74,11 @@ class NewObjects:
             for privilege in account.lacks(self._privileges_for(program), *there.follows):
                 denied.setdefault((privilege, scope), []).append(program)
         for (privilege, scope), programs in denied.items():
-            yield Need(f"create {some(map(str, programs))}", (privilege,), scope)
+            yield Need(f"create {some(programs)}", (privilege,), scope)
         if foreign := [each for each in self.programs if each.definer != (account.user, account.host)]:
             privileges = needs.for_these_definers(self._target, {each.definer for each in foreign})
             yield Need(
-                f"keep the definers of {some(map(str, foreign))}",
+                f"keep the definers of {some(foreign)}",
                 privileges,
                 otherwise=needs.own_definer_advice(self._target),
             )
@@ -120,7 +120,7 @@ class NewObjects:
         listing = "SELECT table_schema, table_name FROM information_schema.columns WHERE column_key = 'PRI'"
         if keyless := self._table_names - set(self._source.rows(listing)):
             yield problem(
-                f"{setting} is on, so it would refuse {some(map(str, keyless))}, for lack of a primary key.",
+                f"{setting} is on, so it would refuse {some(keyless)}, for lack of a primary key.",
                 target.setting(setting, "OFF"),
             )
 

@@ -69,21 +69,21 @@ def examine(config: Config) -> Iterator[tuple[str, Iterator[Finding]]]:
         else:
             yield f"Source {config.source.url}", noting_success(check_upstream(config.source))
         for target in config.targets.values():
-            place = target.replica.login.address if target.replica else target.type
-            checks = (
-                _replica(config, target, servers) if target.replica else check_stream(config, target, servers.source)
-            )
+            if replica := target.replica:
+                place, checks = replica.login.address, _replica(config, target, replica.login, servers)
+            else:
+                place, checks = target.type, check_stream(config, target, servers.source)
             yield f"Target {target.name} ({place})", until_error(chain(check_filters(target, servers.source), checks))
 
 
-def _replica(config: Config, target: TargetConfig, servers: Servers) -> Iterator[Finding]:
+def _replica(config: Config, target: TargetConfig, login: Login, servers: Servers) -> Iterator[Finding]:
     def checks(found: Instance) -> Iterator[Finding]:
         for name in [name for name, other in servers.targets.items() if found.is_also(other)][:1]:
             yield problem(f"It is the same server as target {name}, and they would share a checkpoint. Make them one.")
         servers.targets[target.name] = found
         yield from TargetCheck(config, target, found, servers.source).findings(servers.log)
 
-    return servers.check(target.settings, checks)
+    return servers.check(login, checks)
 
 
 def least_grants(config: Config) -> Iterator[tuple[str, dict[str, str]]]:
@@ -102,8 +102,7 @@ def least_grants(config: Config) -> Iterator[tuple[str, dict[str, str]]]:
         if isinstance(config.source, MySQLSource):
             source = servers.source = servers.visit(config.source)
             yield f"Source {config.source.address}", statements(source, source_needs(config, source))
-        for target in config.targets.values():
-            if target.replica:
-                found = servers.visit(target.settings)
-                needs = TargetCheck(config, target, found, servers.source).needs()
-                yield f"Target {target.name} ({target.settings.address})", statements(found, needs)
+        for name, replica in config.replicas.items():
+            found = servers.visit(replica.login)
+            needs = TargetCheck(config, config.targets[name], found, servers.source).needs()
+            yield f"Target {name} ({replica.login.address})", statements(found, needs)

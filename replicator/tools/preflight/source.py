@@ -9,9 +9,10 @@ from replicator.config import Config, MySQLSource
 from replicator.copy.privileges import privileges
 from replicator.source.server import Source
 from replicator.tools.preflight import needs
-from replicator.tools.preflight.findings import Finding, Level, ok, problem, some, warning
+from replicator.tools.preflight.findings import Finding, Level, ok, problem, warning
 from replicator.tools.preflight.instance import Instance, in_option_file
 from replicator.tools.preflight.needs import Need
+from thl.errors import some
 from thl.mysql.bookkeeping import state_schema
 from thl.mysql.client import ER
 from thl.mysql.client.errors import code_of, unless_it_fails
@@ -102,8 +103,7 @@ def _rds_retention(source: Instance) -> Iterator[Finding]:
 
 
 def _filters(source: Instance) -> Iterator[Finding]:
-    renamed = source.server.is_mysql(8, 2)
-    [(_, _, only, ignored, *_)] = source.rows("SHOW BINARY LOG STATUS" if renamed else "SHOW MASTER STATUS")
+    [(_, _, only, ignored, *_)] = source.rows(source.server.show_binlog_status)
     for option, schemas in (("binlog-do-db", only), ("binlog-ignore-db", ignored)):
         if schemas:
             yield warning(f"{option} = {schemas} keeps changes out of its binlog. Prefer a target's `do` and `ignore`.")
@@ -113,7 +113,7 @@ def _hidden_replication(source: Instance) -> Iterator[Finding]:
     if _logs_updates(source):
         return
     try:
-        replicates = source.rows("SHOW REPLICA STATUS" if source.server.is_mysql(8, 0, 22) else "SHOW SLAVE STATUS")
+        replicates = source.rows(source.server.show_replica_status)
     except pymysql.OperationalError as error:
         if code_of(error) != ER.SPECIFIC_ACCESS_DENIED_ERROR:  # MariaDB has a privilege of its own for this
             raise

@@ -6,8 +6,9 @@ from replicator.config import Config, TargetConfig
 from replicator.schema.catalogue import Catalogue
 from replicator.schema.definition import Definition
 from replicator.schema.schemas import Schemas
-from replicator.tools.preflight.findings import Finding, ok, some, warning
+from replicator.tools.preflight.findings import Finding, ok, warning
 from replicator.tools.preflight.instance import Instance
+from thl.errors import some
 from thl.mysql.sql import Name
 
 

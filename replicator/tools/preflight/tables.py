@@ -13,9 +13,9 @@ from replicator.extract.baseline import Contents, contents, limit_lock_waits
 from replicator.rules.images import RowRewriter
 from replicator.rules.plans import Plans, TablePlan
 from replicator.tools.preflight.backlog import Backlog
-from replicator.tools.preflight.findings import Finding, some, warning
+from replicator.tools.preflight.findings import Finding, warning
 from replicator.tools.preflight.instance import Instance
-from thl.errors import ReplicatorError
+from thl.errors import ReplicatorError, some
 from thl.mysql.client.catalogue import describe
 from thl.mysql.client.errors import raise_if_passing
 from thl.mysql.client.listing import SYSTEM_SCHEMAS
@@ -52,7 +52,7 @@ def check_tables(
     for name in refused[:_MOST_TABLES]:
         yield Finding(backlog.certainty, differences[name])
     if rest := refused[_MOST_TABLES:]:
-        yield Finding(backlog.certainty, f"These differ from the source's too: {some(map(str, rest))}.")
+        yield Finding(backlog.certainty, f"These differ from the source's too: {some(rest)}.")
     yield from _empty(source, target, [plans.of(name) for name in shared], backlog)
 
 
@@ -95,6 +95,6 @@ def _empty(source: Instance, target: Instance, plans: Sequence[TablePlan], backl
     filled = [name for name in empty if contents(source.connection, name) is Contents.ROWS]
     if lacking := [name for name in filled if not backlog.changes(name)]:
         yield warning(
-            f"It has none of the source's rows in {some(map(str, lacking))}. "
+            f"It has none of the source's rows in {some(lacking)}. "
             "Unless it has yet to apply them all, load them from a copy of the source."
         )

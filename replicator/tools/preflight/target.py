@@ -11,13 +11,14 @@ from replicator.tools.preflight import needs
 from replicator.tools.preflight.accounts import check_accounts
 from replicator.tools.preflight.backlog import Backlog
 from replicator.tools.preflight.dialect import check_collations, check_zone
-from replicator.tools.preflight.findings import Finding, Level, ok, problem, some, warning
+from replicator.tools.preflight.findings import Finding, Level, ok, problem, warning
 from replicator.tools.preflight.instance import Instance, in_option_file
 from replicator.tools.preflight.needs import Need
 from replicator.tools.preflight.objects import TRUST, NewObjects, on_target
 from replicator.tools.preflight.tables import check_tables
 from replicator.tools.preflight.triggers import check_definers, check_guards
 from replicator.tools.preflight.two_way import check_two_way
+from thl.errors import some
 from thl.log import Log
 from thl.mysql.bookkeeping import state_schema
 from thl.mysql.client.grants import GRANT_OPTION, account_name, accounts_obstacle
@@ -139,7 +140,7 @@ class TargetCheck:
         target, account = self._target, self._target.account
         if new and (refused := new.untrusted()):
             yield problem(
-                f"With its binlog on and {TRUST} off, it would refuse {some(map(str, refused))}.",
+                f"With its binlog on and {TRUST} off, it would refuse {some(refused)}.",
                 target.setting(TRUST, "ON"),
             )
         elif target.is_on("log_bin") and not target.is_on(TRUST) and account.lacks(["SUPER"]):

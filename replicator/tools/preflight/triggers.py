@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from replicator.tools.preflight.findings import Finding, ok, problem, some
+from replicator.tools.preflight.findings import Finding, ok, problem
 from replicator.tools.preflight.instance import Instance
+from thl.errors import some
 from thl.mysql.client.programs import Program
 from thl.mysql.managed import is_providers_user
 from thl.mysql.sql import Name
@@ -32,6 +33,6 @@ def check_definers(target: Instance, programs: Sequence[Program]) -> Iterator[Fi
     triggers = [each for each in programs if each.kind == "TRIGGER" and not is_providers_user(each.definer[0])]
     if orphans := [each for each in triggers if (each.definer[0], each.definer[1].lower()) not in known]:
         yield problem(
-            f"It lacks the definers of {some(map(str, orphans))}, so sql mode cannot write their tables. Create "
+            f"It lacks the definers of {some(orphans)}, so sql mode cannot write their tables. Create "
             f"{some({'@'.join(each.definer) for each in orphans})} there, or set the target's `definer`."
         )

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 
 from replicator.config import TargetConfig
-from replicator.tools.preflight.findings import Finding, Level, ok, problem, some, warning
+from replicator.tools.preflight.findings import Finding, Level, ok, problem, warning
 from replicator.tools.preflight.instance import Instance
+from thl.errors import some
 from thl.mysql.client.errors import unless_it_fails
 from thl.mysql.peers import are_opposite_policies, is_same_server, opposite_policy, read_peers, server_name
 from thl.mysql.sql import Name
@@ -13,8 +14,9 @@ from thl.mysql.sql import Name
 
 def check_two_way(entry: TargetConfig, source: Instance, target: Instance) -> Iterator[Finding]:
     """The other direction shows in its checkpoint on the source, once it has run."""
+    assert entry.replica
     yield from _native_loop(source, target)
-    name, policy = server_name(target.connection, target.server), entry.settings.on_conflict or "stop"
+    name, policy = server_name(target.connection, target.server), entry.replica.on_conflict or "stop"
     peers = read_peers(source.connection, server_name(source.connection, source.server))
     leading_back = [peer for peer in peers if any(is_same_server(name, each) for each in peer.origins)]
     direct = [peer for peer in leading_back if is_same_server(name, peer.origins[-1])]
@@ -43,7 +45,7 @@ def _native_loop(source: Instance, target: Instance) -> Iterator[Finding]:
     channels = []
     if not source.server.is_mariadb:
         with unless_it_fails():
-            channels = source.rows(f"SHOW {'REPLICA' if source.server.is_mysql(8, 0, 22) else 'SLAVE'} STATUS")
+            channels = source.rows(source.server.show_replica_status)
     if any(target.server.identity in channel and "Yes" in channel for channel in channels):
         yield problem("The source is a native replica of it, so every change would go round. Stop that replica first.")
 
@@ -64,7 +66,7 @@ def _counters(entry: TargetConfig, source: Instance, target: Instance, level: Le
     if tables and (offset - other_offset) % math.gcd(step, other_step) == 0:
         yield Finding(
             level,
-            f"Both servers take writes, and their AUTO_INCREMENT ranges overlap, in {some(map(str, tables))}. Turn "
+            f"Both servers take writes, and their AUTO_INCREMENT ranges overlap, in {some(tables)}. Turn "
             "read_only on on one of them, or give the source odd values and the target even ones:",
             tuple(
                 f"{site.setting(f'auto_increment_{name}', value)}  -- on {site.login.address}"
@@ -83,7 +85,7 @@ def _sequence(instance: Instance) -> tuple[int, int]:
 def _newer_column(entry: TargetConfig, source: Instance, column: str) -> Iterator[Finding]:
     lacking = _tables_with(entry, source, "%s", True) - _tables_with(entry, source, "column_name = %s", column)
     if lacking:
-        yield warning(f"There is no column {column} in {some(map(str, lacking))}, so a conflict there would stop it.")
+        yield warning(f"There is no column {column} in {some(lacking)}, so a conflict there would stop it.")
 
 
 def _tables_with(entry: TargetConfig, source: Instance, condition: str, value: object) -> set[Name]:

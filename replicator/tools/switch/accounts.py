@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Final
 
-from replicator.tools.preflight.findings import Finding, ok, problem, some, warning
+from replicator.tools.preflight.findings import Finding, ok, problem, warning
 from replicator.tools.switch.pair import Pair
 from replicator.tools.switch.site import Site
+from thl.errors import some
 from thl.mysql.client.grants import account_name
 from thl.mysql.client.server import quote
 

@@ -6,7 +6,7 @@ from typing import Final, Self
 from pydantic import BaseModel, ValidationError
 
 from thl.errors import ReplicatorError
-from thl.log.disk import explained, replacing, sync_directory, write_at
+from thl.log.disk import explained, sync_directory, write_file
 from thl.mysql.sql import Name
 
 _FILE: Final = "switch.json"
@@ -42,8 +42,7 @@ class Journal(BaseModel):
         return journal
 
     def store(self, directory: Path) -> None:
-        with explained("write", directory / _FILE), replacing(directory / _FILE) as descriptor:
-            write_at(descriptor, self.model_dump_json().encode(), 0)
+        write_file(directory / _FILE, self.model_dump_json().encode())
 
     @staticmethod
     def delete(directory: Path) -> None:

@@ -17,9 +17,7 @@ class Place(NamedTuple):
 def place_of(site: Site) -> Place | None:
     if not site.is_on("log_bin"):
         return None
-    [(file, offset, *rest)] = site.rows(
-        "SHOW BINARY LOG STATUS" if site.server.is_mysql(8, 2) else "SHOW MASTER STATUS"
-    )
+    [(file, offset, *rest)] = site.rows(site.server.show_binlog_status)
     gtids = site.rows("SELECT BINLOG_GTID_POS(%s, %s)", file, offset)[0][0] if site.server.is_mariadb else rest[-1]
     return Place(file, offset, "".join((gtids or "").split()))
 

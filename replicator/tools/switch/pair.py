@@ -26,15 +26,14 @@ _QUIET_AFTER_S: Final = 0.05
 
 
 def choose_target(config: Config, name: str | None, journal: Journal | None) -> TargetConfig:
-    targets = [each.name for each in config.targets.values() if each.replica]
-    name = name or (targets[0] if len(targets) == 1 else None)
-    if name not in targets:
-        raise ReplicatorError(f"Choose a MySQL target with -target: {', '.join(targets) or 'this service has none'}.")
-    if journal and journal.target != name:
+    target = config.replica_named(name)
+    if journal and journal.target != target.name:
         raise ReplicatorError(f"A switch was cut short. Finish it first: `trepctl switch -target {journal.target}`.")
-    if config.targets[name].rules:
-        raise ReplicatorError(f"Target {name} has rules that change its tables, so it cannot take the source's place.")
-    return config.targets[name]
+    if target.rules:
+        raise ReplicatorError(
+            f"Target {target.name} has rules that change its tables, so it cannot take the source's place."
+        )
+    return target
 
 
 def choose_source(config: Config, upstream: Path | None, journal: Journal | None, ask: Ask) -> Login:

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Final
 
-from replicator.tools.preflight.findings import Finding, Level, ok, problem, some, until_error, warning
+from replicator.tools.preflight.findings import Finding, Level, ok, problem, until_error, warning
 from replicator.tools.switch.accounts import check_accounts, check_sessions
 from replicator.tools.switch.pair import Pair
 from replicator.tools.switch.privileges import check_privileges
 from replicator.tools.verify.object_check import ObjectCheck
 from replicator.tools.verify.scope import Scope
 from replicator.tools.verify.side import Side
+from thl.errors import some
 from thl.mysql.client.server import quote
 from thl.mysql.sql.trigger_guards import is_guarded
 
@@ -101,17 +102,17 @@ def _events(pair: Pair) -> Iterator[Finding]:
     if not (events := pair.enabled_events()):
         yield ok("No scheduled event is enabled on the source.")
     elif pair.source.is_on("event_scheduler") and not pair.target.is_on("event_scheduler"):
-        text = f"The event scheduler of {pair.target.address} is off, so {some(map(str, events))} would never run."
+        text = f"The event scheduler of {pair.target.address} is off, so {some(events)} would never run."
         yield problem(text, pair.target.setting("event_scheduler", "ON"))
     else:
-        yield ok(f"The switch moves {some(map(str, events))}.")
+        yield ok(f"The switch moves {some(events)}.")
 
 
 def _counters(pair: Pair) -> Iterator[Finding]:
     on_source = pair.source.counters(pair.schemas)
     pair.catch_up(time.monotonic() + pair.limit_s)
     if lagging := pair.lagging_counters(on_source):
-        text = f"AUTO_INCREMENT is lower than the source's in {some(map(str, lagging))}. The switch raises it."
+        text = f"AUTO_INCREMENT is lower than the source's in {some(lagging)}. The switch raises it."
         yield warning(
             text, *(f"ALTER TABLE {quote(*table)} AUTO_INCREMENT = {value};" for table, value in lagging.items())
         )

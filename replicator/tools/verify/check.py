@@ -72,7 +72,8 @@ class Check:
         tell: Callable[[str], None],
         reading: Callable[[Name, int, int], None],
     ) -> None:
-        self.target_name, self.sides = target.name, sides
+        assert target.replica
+        self.target_name, self.stand_ins, self.sides = target.name, target.replica.collations, sides
         self.scope = Scope(config.service, target, sides, tables)
         self.tables = self.rows = self.objects = 0  # that were compared
         self.seqno = -1  # at which

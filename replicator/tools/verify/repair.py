@@ -1,11 +1,10 @@
 """The SQL that makes the target equal. A row that has changed there since is left alone."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Final
 
-from appliers.mysql.settings import MySQLSettings
 from replicator.rules.plans import Plans, constant_sql
 from replicator.tools.verify.objects import StoredObject
 from replicator.tools.verify.rows import RowDifference
@@ -38,13 +37,17 @@ class Script:
     """
 
     def __init__(
-        self, sides: tuple[Side, Side], plans: Plans, printable: Callable[[str], str], remark: Callable[[str], str]
+        self,
+        sides: tuple[Side, Side],
+        plans: Plans,
+        stand_ins: Mapping[str, str],
+        printable: Callable[[str], str],
+        remark: Callable[[str], str],
     ) -> None:
         self._source, self._target = sides
         self._plans = plans
         self._printable, self._remark = printable, remark
-        assert isinstance(self._target.login, MySQLSettings)
-        self._collations = Collations(self._target.catalogue, self._target.login.collations)
+        self._collations = Collations(self._target.catalogue, stand_ins)
 
     def preamble(self) -> Iterable[str]:
         return _PREAMBLE

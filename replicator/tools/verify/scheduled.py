@@ -12,13 +12,13 @@ from replicator.control.last_check import LastCheck, last_check
 from replicator.service import Service
 from replicator.service.background import repeating
 from replicator.stage import State, Stopped, as_reportable
+from thl.errors import some
 from thl.mysql.client.errors import explained
 
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY_S: Final = 1
 _RETRY_AFTER_S: Final = 600  # a check that failed
-_NAMED: Final = 5
 
 
 @contextmanager
@@ -51,8 +51,7 @@ def _is_due(config: Config, target: TargetConfig) -> bool:
 def verdict_of(differing: Sequence[str], seqno: int) -> LastCheck:
     if not differing:
         return LastCheck("equal", time.time(), f"at seqno {seqno}")
-    more = f" and {len(differing) - _NAMED} more" if len(differing) > _NAMED else ""
-    return LastCheck("differs", time.time(), f"in {', '.join(differing[:_NAMED])}{more}, at seqno {seqno}")
+    return LastCheck("differs", time.time(), f"in {some(differing)}, at seqno {seqno}")
 
 
 def _check(config: Config, target: TargetConfig, ended: threading.Event) -> None:

@@ -32,6 +32,14 @@ class Server(NamedTuple):
             return JsonDialect.MYSQL_57
         return JsonDialect.MYSQL_8 if self.version < (9, 6) else JsonDialect.MYSQL
 
+    @property
+    def show_binlog_status(self) -> str:
+        return "SHOW BINARY LOG STATUS" if self.is_mysql(8, 2) else "SHOW MASTER STATUS"
+
+    @property
+    def show_replica_status(self) -> str:
+        return "SHOW REPLICA STATUS" if self.is_mysql(8, 0, 22) else "SHOW SLAVE STATUS"
+
     def is_mysql(self, *since: int) -> bool:
         """Whether it is MySQL, of that version or a later one."""
         return self.family is Family.MYSQL and self.version >= since

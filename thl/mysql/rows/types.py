@@ -38,6 +38,7 @@ VAR_STRING: Final = 253
 STRING: Final = 254  # CHAR and BINARY, and MariaDB's UUID, INET4 and INET6
 GEOMETRY: Final = 255
 
+INTEGERS: Final = {"tinyint": TINY, "smallint": SHORT, "mediumint": INT24, "int": LONG, "bigint": LONGLONG}
 INTEGER_BYTES: Final = {TINY: 1, SHORT: 2, INT24: 3, LONG: 4, LONGLONG: 8}
 STRINGS: Final = frozenset({STRING, VAR_STRING, VARCHAR, BLOB, VARCHAR_COMPRESSED, BLOB_COMPRESSED})
 OLD_TEMPORALS: Final = frozenset({TIMESTAMP, TIME, DATETIME})

@@ -18,7 +18,7 @@ def test_the_way_back_has_the_logins_swapped_and_the_policy_mirrored():
     }
     sections = {"source": source, "targets.new": target, "targets.lines": {"type": "stdout"}, "api": {}}
     with Service("alpha", sections) as service:
-        for words, told in ((["lines"], "MySQL target of service alpha: new"), (["new", "--stdout"], "only --dir")):
+        for words, told in ((["lines"], "MySQL target with --reverse: new"), (["new", "--stdout"], "only --dir")):
             assert told in service.attempt("replicator", "init", "--reverse", *words).stderr
         service.output("replicator", "init", "--reverse", "new")
         there, back = load(service.config), load(service.home / "alpha_reverse.toml")
