@@ -59,6 +59,19 @@ def test_a_stalled_link_to_the_target_is_replaced(service, ledger, source, targe
             ledger.await_equal(target)
 
 
+@pytest.mark.parametrize("query", [b"information_schema.processlist", b"SHOW BINARY LOGS"])
+def test_a_link_to_the_source_that_stalls_while_connecting_is_replaced(service, ledger, source, target, query):
+    service.time_scales = {**QUICK_STALLS, "thl.mysql.client.login:CONNECT_SECONDS": 0.3}
+    with Proxy(source.port) as to_source, Proxy(target.port) as to_target:
+        service.catch_up()
+        through(service, to_source, to_target, "off")
+        to_source.stall_at = query
+        ledger.transfer()
+        service.output("replicator", "run", "--once", timeout=60)  # half of a query's own timeout
+        assert to_source.stall_at is None
+    ledger.await_equal(target)
+
+
 def test_a_slow_statement_is_not_taken_for_a_stall(service, ledger, source, target, name):
     service.time_scales = QUICK_STALLS
     with running(service), target.connect() as blocker:

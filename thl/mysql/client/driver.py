@@ -45,11 +45,19 @@ class Connection(_Driver):
             self._ssl_required = False
             self.client_flag &= ~CLIENT.SSL
         self._secure = link.family == socket.AF_UNIX  # there MySQL takes no password that is encrypted with RSA
-        afterwards = self._read_timeout
-        self._read_timeout = link.gettimeout()
-        self.connect(link)
-        self._read_timeout = self._current_timeout = afterwards
-        self._sock.settimeout(afterwards)
+        with self.timing_out(link.gettimeout()):
+            self.connect(link)
+
+    @contextmanager
+    def timing_out(self, seconds: float | None) -> Iterator[None]:
+        """Inside, each read has this timeout in place of the connection's own."""
+        usual, self._read_timeout = self._read_timeout, seconds
+        try:
+            yield
+        finally:
+            self._read_timeout = self._current_timeout = usual
+            if self._sock:
+                self._sock.settimeout(usual)
 
     @property
     def id(self) -> int:

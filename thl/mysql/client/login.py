@@ -150,7 +150,7 @@ class Login(Settings):
 def connect(login: Login, **options: Any) -> Connection:
     """A connection in utf8mb4 with autocommit on. `options` go to PyMySQL.
 
-    Without a `read_timeout` it waits as long as the server works on a statement, but not on a link that has stalled.
+    With a long `read_timeout` or none, it waits while the server works on a statement, but not on a stalled link.
     """
     login = login.resolved()
     options = {"charset": "utf8mb4", "autocommit": True, "connect_timeout": CONNECT_SECONDS, **options}
@@ -165,8 +165,9 @@ def connect(login: Login, **options: Any) -> Connection:
     )
     try:
         connection.log_in(_open_socket(login, options["connect_timeout"]), tls_is_optional=login.tls == "preferred")
-        if not options.get("read_timeout") and not login.socket:
-            LinkWatch(connection, partial(connect, login, read_timeout=CONNECT_SECONDS)).start()
+        if not 0 < (options.get("read_timeout") or 0) <= DEAD_PEER_SECONDS and not login.socket:
+            with connection.timing_out(options["connect_timeout"]):  # nothing watches the watch's own first query
+                LinkWatch(connection, partial(connect, login, read_timeout=CONNECT_SECONDS)).start()
     except PluginRefusedError as error:
         raise ReplicatorError(f"Cannot log in to {login.address} as {login.user}: {error}") from None
     except (pymysql.Error, OSError) as error:

@@ -1,4 +1,4 @@
-"""Tells a stalled link from a slow statement, on a connection that can have no timeout.
+"""Tells a stalled link from a slow statement, on a connection that can have no short timeout.
 
 TCP's keepalive finds a dead peer, but a proxy or a tunnel answers it even after it has stopped carrying data. So
 when a wait has been silent for long, a second connection asks the server whether it is working on ours.
