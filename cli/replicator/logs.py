@@ -3,8 +3,8 @@
 import logging
 import sys
 
+from cli.replicator.systemd import logs_to_journal
 from cli.terminal import printable
-from replicator.service.systemd import logs_to_journal
 
 _PRIORITIES = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
 

@@ -1,5 +1,6 @@
 """`replicator run`: the service as a process, with its signals, log and exit status."""
 
+import gc
 import logging
 import os
 import signal
@@ -11,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cli.app import config, report
+from cli.replicator import systemd
 from cli.replicator.logs import start_logging
-from replicator.service import systemd
 from thl.errors import ConfigError, ReplicatorError
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def run(
 
 
 def _serve(once: bool) -> list[ReplicatorError]:
+    gc.disable()  # importing makes little garbage. The service turns it on again
     settings = config()
     settings.verify()
 

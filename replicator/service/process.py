@@ -223,3 +223,4 @@ def _tune_interpreter() -> None:
     sys.setswitchinterval(0.001)  # a target that has its server's answer must not wait long for the extractor
     gc.freeze()
     gc.set_threshold(200_000, 5, 5)  # batches are many tuples without cycles
+    gc.enable()

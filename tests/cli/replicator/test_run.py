@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from replicator.service import systemd
+from cli.replicator import systemd
 from tests.support.compare import difference
 from tests.support.product import log_position, mysql_service
 
