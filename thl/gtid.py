@@ -104,6 +104,8 @@ def with_gtids(text: str, gtids: Sequence[str]) -> str:
     """The set `text`, as GtidSet prints one, with these ids added. Only their part of a long set is parsed."""
     if not gtids:
         return text
+    if extended := _extended(text, gtids):
+        return extended
     kept: list[str] = []
     if len(text) > _LONG_SET and ":" in text:
         uuids, parts = set(map(_uuid_of, gtids)), text.split(",")
@@ -115,6 +117,18 @@ def with_gtids(text: str, gtids: Sequence[str]) -> str:
     if not kept:
         return str(changed)
     return ",".join(sorted([*kept, *str(changed).split(",")], key=_uuid_of))
+
+
+def _extended(text: str, gtids: Sequence[str]) -> str | None:
+    """The usual case, with nothing parsed: the ids go on in order from an origin that has 1 to N. Else None."""
+    origin, _, number = gtids[0].rpartition(":")
+    if not origin:
+        return None
+    first = int(number)
+    before, found, after = f"{text},".partition(f"{origin}:1-{first - 1},")
+    if not found or gtids != [f"{origin}:{each}" for each in range(first, first + len(gtids))]:
+        return None
+    return f"{before}{origin}:1-{first + len(gtids) - 1},{after}"[:-1]
 
 
 def _gaps(low: int, high: int, covered: list[list[int]]) -> Iterator[tuple[int, int]]:

@@ -4,6 +4,8 @@ import select
 import socket
 import struct
 import time
+from contextlib import suppress
+from functools import partial
 from typing import Final, Self
 
 import pymysql
@@ -27,6 +29,8 @@ HEARTBEAT_S: Final = 1
 DEAD_AFTER_S: Final = 10
 _WAIT_S: Final = 0.2  # the longest that a read keeps its caller from noticing a stop
 _RECEIVE_BYTES: Final = 1 << 18
+_LARGE_PIECE_BYTES: Final = 4096  # after which more is likely to follow
+_PACKET: Final = struct.Struct("<HBxB")  # a length in two parts, and the payload's first byte
 _WITH_ANNOTATIONS: Final = 2  # MariaDB sends the statements behind rows only if asked
 _BY_GTID: Final = 0x04
 
@@ -49,6 +53,8 @@ class Dump:
         assert connection.link
         self._socket = connection.link
         self._socket.settimeout(_WAIT_S)
+        self._poller = select.poll()
+        self._poller.register(self._socket, select.POLLIN)
         self._heard = time.monotonic()
         self._packets = PacketSplitter()
         self._ending: bytes | None = None
@@ -78,14 +84,14 @@ class Dump:
         connection.send_command(COMMAND.COM_BINLOG_DUMP, request)
 
     def has_more(self) -> bool:
-        return self._ending is None and bool(select.select([self._socket], [], [], 0)[0])
+        return self._ending is None and bool(self._poller.poll(0))
 
     def read(self, skimmer: Skimmer | None = None) -> list[bytes]:
         """The events that have arrived, each from header to checksum. Waits a moment at most, and may give none."""
         if self._ending is not None:
             raise self._explain(self._ending)
         try:
-            data = self._socket.recv(_RECEIVE_BYTES)
+            data = self._receive()
         except TimeoutError:
             if time.monotonic() - self._heard > DEAD_AFTER_S:
                 raise RetryableError(f"The source {self._address} sent no heartbeat for {DEAD_AFTER_S} s.") from None
@@ -97,10 +103,20 @@ class Dump:
             return self._fast_forward.trim(self._events(data, None))
         return self._events(data, skimmer)
 
+    def _receive(self) -> bytes:
+        """TLS gives 16 KB at a time. A failure after the first piece shows again at the next call."""
+        pieces = [self._socket.recv(_RECEIVE_BYTES)]
+        size = len(pieces[0])
+        with suppress(OSError):
+            while len(pieces[-1]) >= _LARGE_PIECE_BYTES and size < _RECEIVE_BYTES and self.has_more():
+                pieces.append(self._socket.recv(_RECEIVE_BYTES))
+                size += len(pieces[-1])
+        return b"".join(pieces)
+
     def _events(self, data: bytes, skimmer: Skimmer | None) -> list[bytes]:
         """An event's packet starts with a zero. Any other packet ends the stream."""
         events: list[bytes] = []
-        for packet in self._packets.feed(data, skimmer.skip if skimmer else None):
+        for packet in self._packets.feed(data, skimmer.skip if skimmer else partial(_take_first_events, events)):
             if len(packet) <= codes.HEADER_BYTES or packet[0]:
                 self._ending = packet
                 break
@@ -131,3 +147,19 @@ class Dump:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _take_first_events(events: list[bytes], data: bytes, at: int) -> int:
+    """Copies out the events under 64 KB with which `data` starts, in one step each. Returns the offset after them."""
+    if at:
+        return at
+    header, size = _PACKET.unpack_from, len(data)
+    with suppress(struct.error):  # the data ends inside a header
+        while True:
+            length, is_large, is_other = header(data, at)
+            end = at + 4 + length
+            if is_large or is_other or end > size or length <= codes.HEADER_BYTES:
+                break
+            events.append(data[at + 5 : end])
+            at = end
+    return at

@@ -20,8 +20,7 @@ from thl.position import Position
 from thl.tables import Family
 
 _QUERY_TIMEOUT_S: Final = 120
-_MYSQL_GTIDS: Final = (codes.GTID, codes.TAGGED_GTID)
-_GTIDS: Final = (*_MYSQL_GTIDS, codes.ANONYMOUS_GTID, codes.MARIADB_GTID)
+_NUMBERED_GTIDS: Final = (codes.GTID, codes.TAGGED_GTID)
 # As SHOW BINLOG EVENTS names them
 _QUIET: Final = {
     "format_desc",
@@ -151,7 +150,7 @@ class Source:
         for raw, _, _ in self._events_before(position):
             if raw[4] == codes.PREVIOUS_GTIDS:
                 gtids.update(unpack_set(raw[codes.HEADER_BYTES :]))
-            elif raw[4] in _MYSQL_GTIDS:
+            elif raw[4] in _NUMBERED_GTIDS:
                 gtids.add(parse_mysql_gtid(raw)[0])
         return gtids
 
@@ -163,7 +162,7 @@ class Source:
                 return position.offset
         start = begin = codes.FIRST_OFFSET
         for raw, event_start, event_end in self._events_before(position):
-            if raw[4] in _GTIDS:
+            if raw[4] in codes.GTIDS:
                 start, begin = event_start, event_end
         if begin != position.offset:
             raise ReplicatorError(

@@ -94,7 +94,11 @@ def unpack_frame(data: bytes, codec: GtidCodec | None = None) -> Frame:
 
 
 def _pack(value: object) -> bytes:
-    packed: bytes = msgpack.packb(value, unicode_errors="surrogatepass")
+    packed: bytes
+    try:
+        packed = msgpack.packb(value)  # naming an error handler makes each string cost several times as much
+    except UnicodeEncodeError:
+        packed = msgpack.packb(value, unicode_errors="surrogatepass")
     return packed
 
 

@@ -72,6 +72,19 @@ def test_adding_to_part_of_a_long_gtid_set_equals_adding_to_all_of_it(added):
     assert with_gtids(text, gtids) == str(whole)
 
 
+@pytest.mark.parametrize("known", ["1", "1-9", "1-19", "2-9", "1-3:5-9", "1-9:11", "1-9:a:1-9"])
+def test_extending_a_gtid_set_equals_adding_each_id(known):
+    uuids = [part[:36] for part in many_servers(3).split(",")]
+    text = str(GtidSet(",".join(f"{uuid}:{known}" for uuid in uuids)))
+    for origin in [*uuids, f"{uuids[1]}:a"]:
+        for numbers in ([2], [4], [10], [10, 11, 12], [10, 12, 11], [10, 12], [11], [20, 21]):
+            for other in ([], [f"{uuids[0]}:11"]):
+                whole, gtids = GtidSet(text), [f"{origin}:{number}" for number in numbers] + other
+                for gtid in gtids:
+                    whole.add(gtid)
+                assert with_gtids(text, gtids) == str(whole)
+
+
 def first_table(data):
     return unpack_frame(data).events[0].changes[0].table
 

@@ -10,7 +10,9 @@ from thl.mysql.binlog import codes
 
 _MYSQL: Final = struct.Struct("<x16sQ")
 _MARIADB: Final = struct.Struct("<QIB")
-_COMMIT_TIME: Final = struct.Struct(f"<{codes.HEADER_BYTES + 42}xQ")  # 55 bits of it
+_MYSQL_8: Final = struct.Struct("<x16sQ17xQ")  # with the commit time
+_MYSQL_8_BYTES: Final = codes.HEADER_BYTES + _MYSQL_8.size
+_TIME_BITS: Final = (1 << 55) - 1
 _TAGGED_SET: Final = 1
 _STANDALONE: Final = 0x01
 _IMPOSSIBLE: Final = "its GTID is impossible"  # stored, it would make the position unreadable
@@ -26,17 +28,22 @@ def parse_mysql_gtid(raw: bytes) -> tuple[str, int]:
     """The GTID, "" if anonymous, and the commit time in microseconds, 0 before MySQL 8.0."""
     if raw[4] == codes.TAGGED_GTID:
         return _parse_tagged(raw)
-    uuid, number = _MYSQL.unpack_from(raw, codes.HEADER_BYTES)
+    if len(raw) < _MYSQL_8_BYTES:
+        (uuid, number), time_us = _MYSQL.unpack_from(raw, codes.HEADER_BYTES), 0
+    else:
+        uuid, number, time_us = _MYSQL_8.unpack_from(raw, codes.HEADER_BYTES)
     if number >> 63:
         raise ValueError(_IMPOSSIBLE)
-    return f"{_uuid(uuid)}:{number}" if number else "", commit_time_us(raw)
+    return f"{_uuid(uuid)}:{number}" if number else "", time_us & _TIME_BITS
 
 
 def commit_time_us(raw: bytes) -> int:
     """From a GTID event of any server. Only MySQL 8.0 and later log it: the others give 0."""
-    if len(raw) < _COMMIT_TIME.size or raw[4] == codes.MARIADB_GTID:
+    if len(raw) < _MYSQL_8_BYTES or raw[4] == codes.MARIADB_GTID:
         return 0
-    return _parse_tagged(raw)[1] if raw[4] == codes.TAGGED_GTID else _COMMIT_TIME.unpack_from(raw)[0] & (1 << 55) - 1
+    if raw[4] == codes.TAGGED_GTID:
+        return _parse_tagged(raw)[1]
+    return int(_MYSQL_8.unpack_from(raw, codes.HEADER_BYTES)[2] & _TIME_BITS)
 
 
 def _parse_tagged(raw: bytes) -> tuple[str, int]:

@@ -16,8 +16,8 @@ ACTIONS: Final = {
     **dict.fromkeys([codes.DELETE_ROWS, codes.DELETE_ROWS_V1, codes.DELETE_ROWS_COMPRESSED], DELETE),
     codes.PARTIAL_UPDATE_ROWS: PARTIAL_UPDATE,
 }
-_ROWS: Final = struct.Struct("<IB4xI6x6sHH")  # timestamp, type, size; table id, flags, bytes of extra data
-_DATA_AT: Final = codes.HEADER_BYTES + 8
+ROWS_HEADER: Final = struct.Struct("<IB4xI6x6sHH")  # timestamp, type, size; table id, flags, bytes of extra data
+DATA_AT: Final = codes.HEADER_BYTES + 8
 
 
 class UnmappedError(ValueError):
@@ -26,10 +26,10 @@ class UnmappedError(ValueError):
 
 def parse_rows(raw: bytes, checksum_bytes: int, tables: Mapping[bytes, Table]) -> Rows | None:
     """`tables` is by table id. None is a server's way to end a statement that has no rows left."""
-    timestamp, kind, size, table_id, flags, extra_bytes = _ROWS.unpack_from(raw)
+    timestamp, kind, size, table_id, flags, extra_bytes = ROWS_HEADER.unpack_from(raw)
     if not codes.WRITE_ROWS <= kind <= codes.PARTIAL_UPDATE_ROWS:
         extra_bytes = 0
-    data = raw[_DATA_AT + extra_bytes : len(raw) - checksum_bytes]
+    data = raw[DATA_AT + extra_bytes : len(raw) - checksum_bytes]
     if (table := tables.get(table_id)) is None:
         if table_id.startswith(b"\xff\xff\xff") and len(data) <= 3:
             return None

@@ -3,7 +3,7 @@
 import logging
 import re
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Final, Protocol
 from zlib import crc32
@@ -22,6 +22,7 @@ from thl.mysql.binlog.compression import payload_events
 from thl.mysql.binlog.format import CRC_OF_INTACT, Format, parse_format
 from thl.mysql.binlog.notes import Notes
 from thl.mysql.binlog.offsets import widen
+from thl.mysql.binlog.ordinary import CHANGE_OVERHEAD, Place, read_ordinary
 from thl.mysql.binlog.rows import ACTIONS, UnmappedError, parse_rows
 from thl.mysql.rows.table_map import parse_table_map
 from thl.tables import Family, Table
@@ -35,7 +36,6 @@ _CHANGE_NOTHING: Final = [
 ]
 _BODY: Final = codes.HEADER_BYTES
 _MAX_CACHED_TABLES: Final = 10_000
-_CHANGE_OVERHEAD: Final = 100  # so that a flood of tiny changes is cut into fragments too
 
 _header = codes.HEADER.unpack_from
 _new = tuple.__new__  # skips a named tuple's argument handling, which is most of its cost
@@ -92,7 +92,7 @@ class Assembler:
         handlers: dict[int, Callable[[bytes], None]] = {
             **dict.fromkeys(_CHANGE_NOTHING, self._pass_over),
             **dict.fromkeys(ACTIONS, self._rows),
-            **dict.fromkeys([codes.GTID, codes.ANONYMOUS_GTID, codes.TAGGED_GTID], self._mysql_gtid),
+            **dict.fromkeys(codes.MYSQL_GTIDS, self._mysql_gtid),
             **dict.fromkeys([codes.QUERY, codes.QUERY_COMPRESSED, codes.EXECUTE_LOAD_QUERY], self._query),
             **dict.fromkeys([codes.INTVAR, codes.RAND, codes.USER_VAR], self._session),
             **dict.fromkeys([codes.BEGIN_LOAD_QUERY, codes.APPEND_BLOCK], self._file_block),
@@ -108,8 +108,26 @@ class Assembler:
         }
         return [handlers.get(kind, self._unknown) for kind in range(256)]
 
-    def feed(self, raw_events: Iterable[bytes]) -> None:
+    def feed(self, raw_events: Sequence[bytes]) -> None:
         """Whole transactions gather until `flush`, or until they fill a frame. Those before a fault are flushed."""
+        self.feed_plainly(self._beside_ordinary(raw_events))
+
+    def _beside_ordinary(self, raw_events: Sequence[bytes]) -> Iterator[bytes]:
+        """Takes the ordinary transactions, and yields the other events. Each is handled before the next is seen."""
+        at, count = 0, len(raw_events)
+        while at < count:
+            if self._gtid is None and self._checksum_bytes and not (self._restarted or self._notes or self._changes):
+                room = FRAGMENT_BYTES - self._ready_bytes
+                place = Place(self.seqno, self._epoch, self._source_id, self.file, self.offset, room)
+                events, size, at = read_ordinary(raw_events, at, place, self._table, self.clock)
+                if events:
+                    self._add_ready(events, size)
+                    continue
+            yield raw_events[at]
+            at += 1
+
+    def feed_plainly(self, raw_events: Iterable[bytes]) -> None:
+        """The same as `feed`, with a handler for each event."""
         handlers = self._handlers
         for raw in raw_events:
             try:
@@ -216,14 +234,16 @@ class Assembler:
     def _commit(self, raw: bytes) -> None:
         if self._gtid is None:
             raise ValueError("it ends a transaction that has not begun")
-        event = self._event(raw, last_frag=True)
-        self._ready.append(event)
-        self._ready_bytes += self._bytes + _CHANGE_OVERHEAD
-        self.seqno += 1
-        self.offset = event.end
+        self._add_ready([self._event(raw, last_frag=True)], self._bytes + CHANGE_OVERHEAD)
+
+    def _add_ready(self, events: list[Event], size: int) -> None:
+        self._ready += events
+        self._ready_bytes += size
+        self.seqno += len(events)
+        self.offset = events[-1].end
         self._tables_by_id.clear()
         self._reset()
-        if event.fragno or self._ready_bytes >= FRAGMENT_BYTES:
+        if events[-1].fragno or self._ready_bytes >= FRAGMENT_BYTES:
             self.flush()
 
     def _event(self, raw: bytes, *, last_frag: bool) -> Event:
@@ -260,12 +280,12 @@ class Assembler:
         if self._bytes >= FRAGMENT_BYTES:
             self._cut_fragment(raw)
         self._changes.append(change)
-        self._bytes += size + _CHANGE_OVERHEAD
+        self._bytes += size + CHANGE_OVERHEAD
 
     def _compressed_transaction(self, raw: bytes) -> None:
         body, checksum_bytes = self._body(raw), self._checksum_bytes
         self._payload, self._checksum_bytes = _header(raw)[3:5], 0
-        self.feed(payload_events(body))
+        self.feed_plainly(payload_events(body))
         self._payload, self._checksum_bytes = None, checksum_bytes
         if self._gtid is not None:
             raise ValueError("it ends before its transaction does")
