@@ -11,9 +11,9 @@ from typing import Any, Final
 from cli.terminal import one_line
 from cli.thl.formats.fragments import Describer
 from cli.thl.formats.sql import readable_sql
-from thl.events import ACTION_NAMES, UPDATE, Event, Rows, Statement
-from thl.mysql.rows import count, is_full
-from thl.mysql.rows.inverse import changed_columns
+from thl.events import ACTION_NAMES, Event, Rows, Statement
+from thl.mysql.rows import count
+from thl.mysql.rows.inverse import changed_columns, has_alike_images
 
 _SQL_CHARACTERS: Final = 200
 
@@ -59,7 +59,7 @@ def _summary(describer: Describer, fragments: Iterable[Event]) -> dict[str, Any]
 
 
 def _changed_names(rows: Rows) -> list[str]:
-    if rows.action != UPDATE or not is_full(rows):
+    if not has_alike_images(rows):
         return []
     bits = reduce(or_, changed_columns(rows))
     columns = enumerate(rows.table.columns)

@@ -13,7 +13,10 @@ from thl.tables import Table
 
 
 class _Facts(NamedTuple):
+    """What a rewind must know of one table."""
+
     obstacle: str | None = None
+    virtual: frozenset[int] = frozenset()  # the indexes of the columns that are not stored
     is_sequence: bool = False
     loses_on_delete: ForeignKey | None = None
     loses_on_update: ForeignKey | None = None
@@ -32,8 +35,10 @@ class TargetCheck:
             self._children[str(key.parent).lower()].append(key)
 
     def obstacle(self, rows: Rows) -> str | None:
-        """Worded to follow "seqno 7". The rows have full images."""
+        """Worded to follow "seqno 7". `obstacles.of_change` has found none."""
         facts = self._of(rows.table)
+        if not facts.obstacle and obstacles.left_out(rows) - facts.virtual:
+            return obstacles.partial_image(rows.table)
         if facts.obstacle or not obstacles.hides_cascades(rows):
             return facts.obstacle
         key = facts.loses_on_delete if rows.action == DELETE else None
@@ -71,7 +76,8 @@ class TargetCheck:
             return _Facts(f"changes {logged}, which the target does not have")
         if table.is_sequence:
             return _Facts(is_sequence=True)
-        facts = _Facts(obstacles.of_table(table))
+        virtual = frozenset(place for place, column in enumerate(table.columns) if column.virtual)
+        facts = _Facts(obstacles.of_table(table), virtual)
         places = {column.name.lower(): place for place, column in enumerate(table.columns)}
         for key in self._children[str(table).lower()]:
             bits = sum(1 << places[name] for name in key.parent_columns if name in places)

@@ -2,20 +2,18 @@
 
 from thl.events import CASCADES_LOGGED, INSERT, NO_FOREIGN_KEY_CHECKS, UPDATE, Change, FileBlock, Rows
 from thl.mysql.client.catalogue import TargetTable
-from thl.mysql.rows import is_full
 from thl.mysql.rows.inverse import changed_columns
+from thl.mysql.rows.layout import Header, header, images_start
 from thl.mysql.sql import summarize
+from thl.tables import Family, Table
 
 
 def of_change(change: Change) -> str | None:
-    """None for rows with full images, and for what changes nothing by itself."""
+    """None for what changes nothing by itself, and for rows that are whole unless `left_out` says otherwise."""
     if isinstance(change, Rows):
-        if is_full(change):
-            return None
-        return (
-            f"has a partial image of a row of {change.table}. Only a source with binlog_row_image=FULL and no "
-            "binlog_row_value_options logs all that a change replaced"
-        )
+        images = _images(change)
+        may_be_whole = change.table.family is Family.MARIADB and len(set(images.logged)) == 1
+        return None if images.full or may_be_whole else partial_image(change.table)
     if isinstance(change, FileBlock) or change.is_savepoint:
         return None
     summary = summarize(change)
@@ -23,6 +21,23 @@ def of_change(change: Change) -> str | None:
     if summary.is_ddl:
         return f"is DDL ({what}), and the log lacks what it replaced"
     return f"is logged as a statement ({what}), without its rows"
+
+
+def left_out(rows: Rows) -> set[int]:
+    """The indexes of the columns that its images lack. MariaDB 11.8 may leave virtual ones out of a full image."""
+    images = _images(rows)
+    return set() if images.full else set(range(len(rows.table.columns))).difference(images.logged[0])
+
+
+def partial_image(table: Table) -> str:
+    return (
+        f"has a partial image of a row of {table}. Only a source with binlog_row_image=FULL and no "
+        "binlog_row_value_options logs all that a change replaced"
+    )
+
+
+def _images(rows: Rows) -> Header:
+    return header(rows.table, rows.action, rows.data[: images_start(rows)])
 
 
 def of_table(table: TargetTable) -> str | None:

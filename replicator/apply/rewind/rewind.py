@@ -9,8 +9,8 @@
 
 from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Future
+from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Final
 
 from appliers.interface import Applier, Batch, Checkpoint
@@ -103,7 +103,7 @@ class Rewind:
         """`begin` is called between the two steps."""
         applier, replica = self._applier, self._applier.replica(self._applier.settings)
         assert replica
-        with Spool(self._thl.directory) as spool:
+        with closing(Spool(self._thl.directory)) as spool:
             with explained(f"reading the catalogue of {replica.login.address}"), connect(replica.login) as connection:
                 self._read(chain, TargetCheck(connection), skipped, spool)
             begin()
@@ -169,8 +169,8 @@ class Rewind:
                 after,
             )
 
-        for number, (seqno, rows) in zip(count(spool.count - 1, -1), spool.newest_first(), strict=False):
-            if number in self._rolled_back:
+        for place, seqno, rows in spool.newest_first():
+            if place in self._rolled_back:
                 continue
             if seqno != oldest and (fragno or size >= _BATCH_BYTES):
                 after = continuity.checkpoint_at(self._thl, oldest - 1)._replace(copies=before.copies)

@@ -54,20 +54,21 @@ def _committed_fragments(log: Log, choice: Choice, end: int) -> Iterator[tuple[E
             yield event, chosen
             continue
         if chosen and ("snapshot" in metadata or "copying" in metadata):
-            raise _refusal(event.seqno, "is part of the log's first copy, where changes to uncopied rows are left out")
+            obstacle = "is part of the log's first copy, where changes to uncopied rows are left out"
+            raise refusal(event.seqno, obstacle, "Choose later seqnos with -low")
         if metadata.get("xa") == "prepare":
             prepared[metadata["xid"]] = event.seqno
         elif "xa" in metadata:
             prepared_at = prepared.pop(metadata["xid"], -1)
             if prepared_at < oldest:
                 if chosen and metadata["xa"] == "commit":
-                    raise _refusal(event.seqno, "commits an XA transaction that was prepared before the log begins")
+                    raise refusal(event.seqno, "commits an XA transaction that was prepared before the log begins")
                 continue
             chosen = chosen or choice.has(prepared_at)
         for fragment, last in xa(event, ending):
             yield _without_rolled_back_rows(fragment, last, savepoints), chosen
     for seqno in filter(choice.has, prepared.values()):
-        raise _refusal(seqno, "prepares an XA transaction that is not decided yet. Use XA ROLLBACK on the source")
+        raise refusal(seqno, "prepares an XA transaction that is not decided yet", "Use XA ROLLBACK on the source")
 
 
 def _without_rolled_back_rows(event: Event, ending: Event, savepoints: Savepoints) -> Event:
@@ -79,5 +80,5 @@ def _without_rolled_back_rows(event: Event, ending: Event, savepoints: Savepoint
     return event._replace(changes=tuple(c for c in event.changes if id(c) in ids or isinstance(c, Statement)))
 
 
-def _refusal(seqno: int, obstacle: str) -> ReplicatorError:
-    return ReplicatorError(f"Cannot undo: seqno {seqno} {obstacle}.", seqno=seqno)
+def refusal(seqno: int, obstacle: str, advice: str = "Narrow the choice with -table, -low or -high") -> ReplicatorError:
+    return ReplicatorError(f"Cannot undo: seqno {seqno} {obstacle.rstrip('.')}. {advice}.", seqno=seqno)

@@ -5,31 +5,35 @@
 2. A change that was not chosen conflicts if a chosen one came before it, under the same key, with a bit in common.
 3. To leave a row out is to leave out every chosen change to it, under each key that those changes gave it.
 
-The notes are in a temporary SQLite database, so memory does not grow with them. They hold no value of a row.
+The notes are in a temporary SQLite database, so memory does not grow with them. They hold no value of a row. Most
+chosen rows were not touched again, so the other changes are noted first, and a chosen change is noted only if one of
+them may have its key.
 """
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import repeat
-from typing import Any, Final
+from typing import Final
 
 from replicator.tools.undo.tables import TableToday
-from thl.events import UPDATE, Rows
+from thl.events import Rows
 from thl.mysql.rows import images_start, row_reader, sides
-from thl.mysql.rows.inverse import changed_columns, row_images, with_rows
+from thl.mysql.rows.inverse import changed_columns, has_alike_images, row_images, with_rows
 
 _ALL: Final = -1
 _BITS: Final = 63  # of SQLite's integers. Columns beyond them share bits, which can only find too much
+_SLOTS: Final = 1 << 23  # of the filter of later keys
+
+_Keys = tuple[int, int, int]  # a row's place in its event, and the hashes of its key before and after
 
 _SCHEMA: Final = """
     PRAGMA journal_mode = OFF;
     CREATE TABLE chosen (key, event, place, bits);
-    CREATE TABLE later (key, after_event, seqno, bits);"""
+    CREATE TABLE later (key, before_event, seqno, bits);"""
 _FIND: Final = """
     CREATE INDEX by_key ON chosen (key, event, bits);
     CREATE TABLE conflicts AS SELECT key, seqno FROM later WHERE EXISTS
-        (SELECT 1 FROM chosen WHERE key = later.key AND event <= after_event AND bits & later.bits);"""
+        (SELECT 1 FROM chosen WHERE key = later.key AND event < before_event AND bits & later.bits);"""
 _LEAVE_OUT: Final = """
     CREATE INDEX by_row ON chosen (event, place);
     CREATE TABLE left_out AS
@@ -41,24 +45,29 @@ _LEAVE_OUT: Final = """
 
 
 class Conflicts:
-    """Give it the row events of the chosen tables in order, and then call `find`. Chosen events count from 1."""
+    """Give it the events that are not chosen, and then call `find`.
 
-    def __init__(self) -> None:
+    `chosen` gives the chosen events, each with its number, which counts from 0 in the log's order.
+    """
+
+    def __init__(self, chosen: Callable[[], Iterable[tuple[int, TableToday, Rows]]]) -> None:
+        self._chosen = chosen
         self._database = sqlite3.connect("")
         self._database.executescript(_SCHEMA)
         self._column_numbers: dict[tuple[object, str], int] = {}
         self._renumbered = lru_cache(4096)(self._renumber)
-
-    def note_chosen(self, table: TableToday, rows: Rows, number: int) -> None:
-        notes = ((key, number, place, bits) for place, key, bits in self._writes(table, rows))
-        self._database.executemany("INSERT INTO chosen VALUES (?, ?, ?, ?)", notes)
+        self._is_later = bytearray(_SLOTS)
+        self._noted_new_key = False
 
     def note_other(self, table: TableToday, rows: Rows, seqno: int, chosen_so_far: int) -> None:
-        notes = ((key, chosen_so_far, seqno, bits) for _, key, bits in self._writes(table, rows))
+        notes = [(key, chosen_so_far, seqno, bits) for _, key, bits in self._writes(table, rows, _keys(table, rows))]
         self._database.executemany("INSERT INTO later VALUES (?, ?, ?, ?)", notes)
+        for note in notes:
+            self._is_later[note[0] % _SLOTS] = 1
 
     def find(self, most: int) -> tuple[list[int], int]:
         """The first `most` seqnos that conflict, and how many there are in all."""
+        self._note_chosen(self._is_later)
         self._database.executescript(_FIND)
         listed = self._database.execute("SELECT DISTINCT seqno FROM conflicts ORDER BY 1 LIMIT ?", (most,))
         [(total,)] = self._database.execute("SELECT COUNT(DISTINCT seqno) FROM conflicts")
@@ -66,6 +75,9 @@ class Conflicts:
 
     def leave_out(self) -> int:
         """Prepares `without`. Returns how many changes it leaves out."""
+        if self._noted_new_key:  # then a row's changes under its other keys are needed too
+            self._database.execute("DELETE FROM chosen")
+            self._note_chosen(b"\1" * _SLOTS)
         self._database.executescript(_LEAVE_OUT)
         return int(self._database.execute("SELECT COUNT(*) FROM left_out").fetchone()[0])
 
@@ -80,18 +92,23 @@ class Conflicts:
     def close(self) -> None:
         self._database.close()
 
-    def _writes(self, table: TableToday, rows: Rows) -> list[tuple[int, int, int]]:
-        """Each row's place in the event, the hash of its key, and its bits. A row with a new key comes twice."""
-        start = images_start(rows)
-        read_keys, has_bits = _key_reader(table, rows.action, rows.data[:start])
-        changed = changed_columns(rows) if has_bits else repeat(_ALL)
-        writes: list[tuple[int, int, int]] = []
-        for place, (keys, bits) in enumerate(zip(read_keys(rows.data, start), changed, strict=False)):
-            if keys[0] != keys[-1]:
-                writes += (place, keys[0], _ALL), (place, keys[-1], _ALL)
+    def _note_chosen(self, is_wanted: bytes | bytearray) -> None:
+        for number, table, rows in self._chosen():
+            keys = [each for each in _keys(table, rows) if is_wanted[each[1] % _SLOTS] or is_wanted[each[2] % _SLOTS]]
+            if keys:
+                self._noted_new_key |= any(old != new for _, old, new in keys)
+                notes = ((key, number, place, bits) for place, key, bits in self._writes(table, rows, keys))
+                self._database.executemany("INSERT INTO chosen VALUES (?, ?, ?, ?)", notes)
+
+    def _writes(self, table: TableToday, rows: Rows, keys: list[_Keys]) -> Iterator[tuple[int, int, int]]:
+        """For some `_keys`: the row's place, the hash of its key, and its bits. A row with a new key comes twice."""
+        changed = changed_columns(rows) if has_alike_images(rows) else None
+        for place, old, new in keys:
+            if old != new:
+                yield place, old, _ALL
+                yield place, new, _ALL
             else:
-                writes.append((place, keys[0], bits if bits == _ALL else self._renumbered(table, bits)))
-        return writes
+                yield place, old, self._renumbered(table, changed[place]) if changed else _ALL
 
     def _renumber(self, table: TableToday, bits: int) -> int:
         """From bits by logged place to bits by today's name, which hold across an ALTER."""
@@ -100,20 +117,23 @@ class Conflicts:
         return sum({1 << self._column_numbers.setdefault(name, len(self._column_numbers)) % _BITS for name in names})
 
 
-@lru_cache(1024)
-def _key_reader(table: TableToday, action: int, bitmaps: bytes) -> tuple[Callable[[bytes, int], list[Any]], bool]:
-    """The reader of each row's hashed keys, before and after; and whether the changed columns can be told.
+def _keys(table: TableToday, rows: Rows) -> list[_Keys]:
+    start = images_start(rows)
+    return _key_reader(table, rows.action, rows.data[:start])(rows.data, start)
 
-    A later event may have partial images. Their after image lacks the key unless that changed.
-    """
+
+@lru_cache(1024)
+def _key_reader(table: TableToday, action: int, bitmaps: bytes) -> Callable[[bytes, int], list[_Keys]]:
+    """A later event may have partial images. Their after image lacks the key unless that changed."""
     logged = sides(table.logged, action, bitmaps)
-    hashes = []
-    for side in logged:
-        values = []
-        for field in table.key or table.fields:
-            owner = next((each for each in (side, "old") if field.index in logged.get(each, ())), None)
-            values.append(f"{owner}{field.index}, " if owner else "None, ")
-        hashes.append(f"hash((table_name, repr(({''.join(values)})))), ")
-    names = {"table_name": str(table.name).lower()}
-    is_whole = all(len(columns) == len(table.logged.columns) for columns in logged.values())
-    return row_reader(table.logged, action, bitmaps, f"({''.join(hashes)})", names), action == UPDATE and is_whole
+
+    def value(side: str, index: int) -> str:
+        return next((f"{each}{index}" for each in (side, "old") if index in logged.get(each, ())), "None")
+
+    def hashed(side: str) -> str:
+        values = ",".join(f"{{{value(side, field.index)}!r}}" for field in table.key or table.fields)
+        return f"hash(f'{{table_name}},{values}')"
+
+    first, *second = map(hashed, logged)
+    result = f"(len(found), key := {first}, {second[0] if second else 'key'})"
+    return row_reader(table.logged, action, bitmaps, result, {"table_name": str(table.name).lower()})

@@ -12,14 +12,13 @@ from thl.mysql.rows.decoder import ADDRESS_TYPES
 from thl.mysql.rows.matches import Matcher
 from thl.mysql.rows.numbers import double_literal
 from thl.mysql.rows.printing import labels_text
-from thl.mysql.rows.template import Hole, Scope, Template
+from thl.mysql.rows.template import Hole, Scope, Template, plain_literal
 from thl.mysql.sql.quoting import quote, quoted
 from thl.tables import Column
 
-_WHOLE_NUMBERS: Final = frozenset({*t.INTEGER_BYTES, t.YEAR, t.BIT, t.ENUM, t.SET})
-_SAME_THROUGH_CASE: Final = frozenset({*t.INTEGER_BYTES, t.NEWDECIMAL, *t.TEMPORALS})
+_SAME_THROUGH_CASE: Final = frozenset({*t.INTEGER_BYTES, t.NEWDECIMAL, t.ENUM, *t.TEMPORALS})
 _LIKE_ASCII: Final = ("utf8mb4", "utf8mb3", "latin1", "ascii")
-_SPECIAL: Final = re.compile(rb"[^ -&(-\[\]-~]")  # all but printable ASCII without quote and backslash
+_PLAIN: Final = re.compile(rb"[ -&(-\[\]-~]*+")  # printable ASCII without quote and backslash
 
 
 class Field:
@@ -44,6 +43,10 @@ class Field:
         is_text = self.column.type in t.STRINGS and self.column.charset == "utf8mb4"
         return not self._redefined and (is_text or self.column.type in _SAME_THROUGH_CASE)
 
+    @property
+    def is_integer(self) -> bool:
+        return self.column.type in t.INTEGER_BYTES and not self._redefined
+
     def value(self, scope: Scope, side: str) -> Template:
         return self._or_null(scope, side, self._literal(scope, side), b"NULL")
 
@@ -52,7 +55,7 @@ class Field:
         return self._matcher.equal(self._comparand(scope, side))
 
     def match(self, scope: Scope, side: str, *, is_key: bool = False) -> Template:
-        """Holds only for the very same value, or NULL."""
+        """Holds only for the very same value, or NULL. Of a key, it has only what `key_match` lacks, if anything."""
         value = self._comparand(scope, side)
         match = equal = self._matcher.equal(value)
         if not self._redefined:
@@ -60,8 +63,8 @@ class Field:
         elif self.column.type in t.STRINGS and self.column.charset not in (None, "binary"):
             match = [b"CAST(CONVERT(%b USING %b) AS BINARY)=" % (self.quoted_name, str(self.column.charset).encode())]
             match += value
-        if is_key and match[: len(equal)] != equal:
-            match = [*equal, b" AND ", *match]
+        if is_key and match[: len(equal)] == equal:
+            return match[len(equal) + 1 :]  # after the AND
         return self._or_null(scope, side, match, self.quoted_name + b" IS NULL")
 
     def _or_null(self, scope: Scope, side: str, template: Template, if_null: bytes) -> Template:
@@ -77,16 +80,12 @@ class Field:
         code, variable = self.column.type, f"{side}{self.index}"
         if code in (t.ENUM, t.SET) and self._redefined:
             return [scope.call(self._labels, variable)]
-        if code in _WHOLE_NUMBERS:
-            return [Hole(variable, b"%d")]
-        if code == t.NEWDECIMAL:
-            return [Hole(f"{variable}.encode()")]
-        if code in t.TEMPORALS:
-            return [b"'", Hole(f"{variable}.encode()"), b"'"]
+        if plain := plain_literal(code, variable):
+            return plain
         call = scope.call(partial(literal, self.column, dialect=self._dialect), variable)
         if code in t.STRINGS and self.column.charset in _LIKE_ASCII:
-            has_special = scope.call(_SPECIAL.search, variable).expression
-            return [Hole(f"""({call.expression} if {has_special} else b"'" + {variable} + b"'")""")]
+            is_plain = scope.call(_PLAIN.fullmatch, variable).expression
+            return [Hole(f"""(b"'" + {variable} + b"'" if {is_plain} else {call.expression})""")]
         return [call]
 
     def _labels(self, value: int) -> bytes:

@@ -1,38 +1,36 @@
-"""Works out an undo, and writes its script.
+"""Works out an undo.
 
 1. Read the log from the first chosen seqno to its end. Spool the chosen rows, refuse what the log cannot undo, and
-   note all DDL and each table that other transactions change.
+   note all DDL and each table that other transactions change. No row is looked into.
 2. Follow each chosen table through that DDL to what it is today, and refuse it if the script could not be exact.
 3. If other transactions changed those tables, read the log again to find the conflicts.
-4. Write the spooled rows' opposites, newest first. Every refusal has come before the first byte.
+4. Write the steps that undo the spooled rows, newest first, to a temporary file. So every refusal comes before the
+   script's first byte, and the script's start can depend on what the rows held.
 """
 
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
-from functools import cache, reduce
 from itertools import count
-from operator import or_
 from typing import Final, NamedTuple
 
 from replicator.apply.rewind import obstacles
 from replicator.apply.rewind.spool import Spool
 from replicator.schema import SchemaHistory
 from replicator.tools.undo import script
-from replicator.tools.undo.changes import Choice, committed_changes
+from replicator.tools.undo.body import Body
+from replicator.tools.undo.changes import Choice, committed_changes, refusal
 from replicator.tools.undo.conflicts import Conflicts
 from replicator.tools.undo.lineage import Lineage
-from replicator.tools.undo.statements import TableStatements
 from replicator.tools.undo.tables import Obstacle, Tables, TableToday
 from thl.declared import SET_NULL, Reference
 from thl.errors import ReplicatorError
-from thl.events import CASCADES_LOGGED, DELETE, INSERT, NO_FOREIGN_KEY_CHECKS, UPDATE, Rows, Statement
+from thl.events import CASCADES_LOGGED, DELETE, INSERT, UPDATE, Rows, Statement
 from thl.log import Log
 from thl.mysql.binlog.writer import opening_statements
 from thl.mysql.bookkeeping import state_schema
 from thl.mysql.client.server import Connection
-from thl.mysql.rows.inverse import changed_columns
 from thl.mysql.sql import Name, summarize
 from thl.mysql.sql.secrets import holds_secrets
 from thl.tables import Family, Table
@@ -60,11 +58,11 @@ class _Use:
         self.actions: set[int] = set()
         self.cascading: set[int] = set()  # the actions that may have changed rows which the log lacks
         self.cascades_logged = False
-        self.changed = 0  # a bit for each column that an update changed
+        self.left_out: dict[int, int] = {}  # the columns that some image lacks, each with the first such seqno
 
 
 class Undo:
-    """The undo of the chosen changes. Use it in a `with`, and call `check` before `warnings` and `text`."""
+    """The undo of the chosen changes. Use it in a `with`, and call `read` and `check` before `warnings` and `text`."""
 
     def __init__(self, log: Log, choice: Choice, options: Options) -> None:
         self._log, self._choice, self._options, self._end = log, choice, options, log.span()[1]
@@ -74,15 +72,13 @@ class Undo:
         self._others: dict[tuple[Table, int], int] = {}  # tables of the changes that are not chosen, with a seqno
         self._statements: dict[tuple[Name, int], int] = {}  # the same for statements that write rows
         self._conflicts: Conflicts | None = None  # if rows are to be left out
-        self._changed: list[int] = []  # for each chosen event, the columns that all its rows changed; 0 if they differ
         self._server_id = 1
-        self._may_match_twice = False
         self._unchecked: dict[Reference, None] = {}  # foreign keys that must not act, since the log has what they did
         self.warnings: list[str] = []
 
     def __enter__(self) -> "Undo":
         self._resources = ExitStack()
-        self._spool = self._resources.enter_context(Spool())
+        self._spool = self._resources.enter_context(closing(Spool()))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -94,7 +90,7 @@ class Undo:
         for event, change, chosen in committed_changes(self._log, self._choice, self._end):
             seqno = event.seqno
             if chosen and (obstacle := obstacles.of_change(change)):
-                raise _refusal(seqno, obstacle)
+                raise refusal(seqno, obstacle)
             if isinstance(change, Statement):
                 self._note_statement(change, seqno)
             elif not isinstance(change, Rows):
@@ -108,16 +104,12 @@ class Undo:
                     use.cascading.add(change.action)
                 self._server_id = event.server_id
                 use.cascades_logged |= bool(change.flags & CASCADES_LOGGED)
-                self._note_changed(change, use)
+                for index in obstacles.left_out(change):
+                    use.left_out.setdefault(index, seqno)
             elif uses:
                 self._others.setdefault((change.table, version(seqno)), seqno)
         if not uses:
             raise ReplicatorError("There is nothing to undo: the chosen transactions committed no change to a row.")
-
-    def _note_changed(self, rows: Rows, use: _Use) -> None:
-        changed = set(changed_columns(rows)) if rows.action == UPDATE else set()
-        use.changed = reduce(or_, changed, use.changed)
-        self._changed.append(changed.pop() if len(changed) == 1 else 0)
 
     def _note_statement(self, statement: Statement, seqno: int) -> None:
         self._lineage.note(statement, seqno)
@@ -133,13 +125,12 @@ class Undo:
         for (logged, _), use in self._uses.items():
             try:
                 if table := self._tables.of(logged, use.seqno):
-                    self._admit(table)
+                    self._admit(table, use)
                     self._actions[table] |= use.actions
-                    self._may_match_twice |= not table.key or bool(use.changed & table.key_bits)
                     self._warn_of_cascades(table, use)
                     self._note_logged_cascades(table, use)
             except Obstacle as obstacle:
-                raise _refusal(use.seqno, str(obstacle)) from None
+                raise refusal(use.seqno, str(obstacle)) from None
         updated = {table.name for table, actions in self._actions.items() if UPDATE in actions}
         self._unchecked = {key: None for key in self._unchecked if key.child in updated}
         self._warn_of_triggers()
@@ -151,8 +142,11 @@ class Undo:
             )
         self.warnings = list(dict.fromkeys(self.warnings))
 
-    def _admit(self, table: TableToday) -> None:
+    def _admit(self, table: TableToday, use: _Use) -> None:
         logged = table.logged
+        for index, seqno in use.left_out.items():
+            if not table.is_virtual(index):
+                raise refusal(seqno, obstacles.partial_image(logged))
         if holds_secrets(logged) and not self._options.secrets:
             raise Obstacle(f"changes {logged}, so the script may hold password hashes. Add -secrets to allow that")
         if self._options.as_events and (table.altered_at is not None or table.name != (logged.schema, logged.name)):
@@ -164,7 +158,7 @@ class Undo:
         for first, further in self._history.declared_at(logged, use.seqno).cascades:
             deletes = first.on_delete and DELETE in use.cascading
             nulls = first.on_update == SET_NULL and UPDATE in use.cascading
-            if deletes or (nulls and use.changed & table.bits(first.parent_columns)):
+            if deletes or (nulls and self._updates(table, first.parent_columns)):
                 children = ", ".join(dict.fromkeys(str(Name(*each.child)) for each in (first, *further)))
                 self.warnings.append(
                     f"The log lacks the rows of {children} that a cascade from {logged} may have deleted or set to "
@@ -173,8 +167,13 @@ class Undo:
 
     def _note_logged_cascades(self, table: TableToday, use: _Use) -> None:
         for key in table.children if use.cascades_logged else ():
-            if key.on_update and use.changed & table.bits(key.parent_columns):
+            if key.on_update and self._updates(table, key.parent_columns):
                 self._unchecked[key] = None
+
+    def _updates(self, table: TableToday, columns: tuple[str, ...]) -> bool:
+        """Whether a chosen update changes one of them."""
+        bits = table.bits(columns)
+        return any(each is table and obstacles.updates_any(rows, bits) for _, _, each, rows in self._spooled())
 
     def _warn_of_triggers(self) -> None:
         fired = {
@@ -199,17 +198,18 @@ class Undo:
         watched = {key for key, seqno in self._others.items() if today(Name(key[0].schema, key[0].name), seqno) in ours}
         if not watched:
             return
-        conflicts, number = self._resources.enter_context(closing(Conflicts())), 0
+        conflicts = Conflicts(lambda: ((number, table, rows) for number, _, table, rows in self._spooled()))
+        self._resources.callback(conflicts.close)
+        chosen_so_far = 0
         for event, rows, chosen in committed_changes(self._log, self._choice, self._end):
             if not isinstance(rows, Rows):
                 continue
-            number += chosen
-            if chosen and (table := self._tables.of(rows.table, event.seqno)):
-                conflicts.note_chosen(table, rows, number)
+            if chosen:
+                chosen_so_far += 1
             elif (rows.table, self._lineage.version(event.seqno)) in watched:
                 with suppress(Obstacle):  # then only the script's own matches can tell
                     if table := self._tables.of(rows.table, event.seqno):
-                        conflicts.note_other(table, rows, event.seqno, number)
+                        conflicts.note_other(table, rows, event.seqno, chosen_so_far)
         self._report(conflicts)
 
     def _report(self, conflicts: Conflicts) -> None:
@@ -229,43 +229,36 @@ class Undo:
     def text(self) -> Iterator[bytes]:
         """Step 4: the script in pieces, in UTF-8."""
         options, out, seqnos = self._options, script.Script(), self._choice.seqnos
+        unchecked = {name for key in self._unchecked for name in (key.child, key.parent)}
+        body = Body(out, unchecked, self._server_id, as_events=options.as_events)
+        self._resources.callback(body.close)
+        body.write(self._to_undo())
+
         span = f"seqno {seqnos[0]}" if len(seqnos) == 1 else f"the chosen changes of seqno {seqnos[0]} to {seqnos[-1]}"
         yield script.comment(f"Undoes {span}, newest first. It changes nothing unless every row matches.")
         yield from (script.comment(f"Warning: {warning}") for warning in self.warnings)
-        schema, script_id = state_schema(options.service), self._script_id()
-        yield out.opening([*(script.marker_table(schema) if script_id else ()), *self._event_preparations()])
+        schema, marked = state_schema(options.service), body.may_match_twice
+        yield out.opening([*(script.marker_table(schema) if marked else ()), *self._event_preparations()])
         yield from self._guards(out)
-        if script_id:
-            yield from out.steps([script.first_run(schema, script_id)], "this script has run before")
-        statements = cache(lambda table: TableStatements(table, self._server_id, as_events=options.as_events))
+        if marked:
+            yield from out.steps([script.first_run(schema, self._script_id())], "this script has run before")
         yield from map(script.count_orphans, count(), self._unchecked)
-        unchecked = {name for key in self._unchecked for name in (key.child, key.parent)}
-        last_seqno = None
-        for seqno, table, rows, changed in self._newest_first():
-            if seqno != last_seqno:
-                yield b"/* SEQ# = %d */\n" % seqno
-                last_seqno = seqno
-            writer = statements(table)
-            if rows.action == UPDATE and table.name in unchecked:
-                rows = rows._replace(flags=rows.flags | NO_FOREIGN_KEY_CHECKS)
-            yield out.session(checks_keys=not rows.flags & NO_FOREIGN_KEY_CHECKS, lenient=writer.needs_lenient_mode)
-            try:
-                yield from out.steps(
-                    writer.steps(rows, changed), f"a row of {table.name} is not as seqno {seqno} left it"
-                )
-            except ReplicatorError as error:
-                raise _refusal(seqno, f"has a value of {table.name} that SQL cannot give: {error}") from None
+        yield from body.text()
         for number, key in enumerate(self._unchecked):
             failure = f"a later row of {Name(*key.child)} would lose its parent"
             yield from out.steps([script.has_no_more_orphans(number, key)], failure)
         yield out.closing()
 
-    def _newest_first(self) -> Iterator[tuple[int, TableToday, Rows, int]]:
-        numbers = range(self._spool.count, 0, -1)
-        for number, (seqno, spooled) in zip(numbers, self._spool.newest_first(), strict=True):
-            rows = self._conflicts.without(spooled, number) if self._conflicts else spooled
-            if rows and (table := self._tables.of(rows.table, seqno)):
-                yield seqno, table, rows, self._changed[number - 1]
+    def _spooled(self) -> Iterator[tuple[int, int, TableToday, Rows]]:
+        """The chosen events, newest first, each after its number, its seqno and its table."""
+        for number, seqno, rows in self._spool.newest_first():
+            if table := self._tables.of(rows.table, seqno):
+                yield number, seqno, table, rows
+
+    def _to_undo(self) -> Iterator[tuple[int, TableToday, Rows]]:
+        for number, seqno, table, spooled in self._spooled():
+            if rows := self._conflicts.without(spooled, number) if self._conflicts else spooled:
+                yield seqno, table, rows
 
     def _guards(self, out: script.Script) -> Iterator[bytes]:
         """Whoever runs the script may see more than our account did, and the tables may have changed since."""
@@ -284,20 +277,8 @@ class Undo:
         family, server = next(iter(self._uses))[0].family, self._tables.server
         return opening_statements(family, server.version if server else _OLDEST_VERSION[family], self._server_id)
 
-    def _script_id(self) -> str | None:
-        """A hash of the changes, if some could match twice: those to rows without a key, or to keys.
-
-        Any other change leaves its row, or the value under its key, unlike what the script looks for.
-        """
-        if not self._may_match_twice:
-            return None
+    def _script_id(self) -> str:
         digest = hashlib.sha256(repr(self._log.identity()).encode())
-        for seqno, table, rows, _ in self._newest_first():
+        for seqno, table, rows in self._to_undo():
             digest.update(b"%d %b %b" % (seqno, table.path, rows.data))
         return digest.hexdigest()
-
-
-def _refusal(seqno: int, obstacle: str) -> ReplicatorError:
-    return ReplicatorError(
-        f"Cannot undo: seqno {seqno} {obstacle.rstrip('.')}. Narrow the choice with -table, -low or -high.", seqno=seqno
-    )

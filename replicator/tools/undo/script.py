@@ -9,9 +9,8 @@
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Final
+from typing import Final, NamedTuple
 
-from replicator.tools.undo.statements import Step
 from thl.declared import Reference
 from thl.mysql.sql import Name
 from thl.mysql.sql.quoting import quote, quoted
@@ -32,6 +31,13 @@ SET sql_mode = IF(@thl_end = 'COMMIT', @@sql_mode, 'Nothing was undone');
 """
 _MARKER_COLUMNS: Final = "(id CHAR(64) CHARACTER SET ascii PRIMARY KEY) ENGINE=InnoDB"
 _MESSAGE_CHARACTERS: Final = 190  # that a server quotes of a wrong value
+
+
+class Step(NamedTuple):
+    """A statement, and the condition that shows that it did what it should."""
+
+    sql: bytes  # empty if the condition stands alone
+    proof: bytes
 
 
 class Script:

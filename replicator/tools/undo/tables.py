@@ -53,6 +53,12 @@ class TableToday:
         lower = {name.lower() for name in names}
         return sum(1 << field.index for field in self.fields if field.name.lower() in lower)
 
+    def is_virtual(self, index: int) -> bool:
+        """Whether a logged column is known to be generated, and not stored."""
+        name = self.logged.columns[index].name.lower()
+        columns = self.catalogue.columns if self.catalogue and not self.field_bits >> index & 1 else ()
+        return any(column.virtual and column.name.lower() == name for column in columns)
+
     @cached_property
     def key_bits(self) -> int:
         return sum(1 << field.index for field in self.key)
@@ -60,6 +66,18 @@ class TableToday:
     @cached_property
     def field_bits(self) -> int:
         return sum(1 << field.index for field in self.fields)
+
+    @cached_property
+    def order_bits(self) -> int:
+        """The columns whose changes may be valid in one order only: those of unique keys, and those referred to."""
+        catalogue = self.catalogue
+        if not catalogue or catalogue.index_columns:
+            return -1
+        if catalogue.unique_keys and len(self.fields) < len(catalogue.columns):
+            return -1  # a unique key may be on a generated column
+        places = [place for key in (catalogue.primary_key, *catalogue.unique_keys) for place in key]
+        referenced = [name for child in self.children for name in child.parent_columns]
+        return self.bits([*referenced, *(catalogue.columns[place].name for place in places)])
 
     @cached_property
     def clock_bits(self) -> int:

@@ -45,7 +45,20 @@ def decimal_reader(precision: int, scale: int) -> Callable[[bytes], str]:
             number = number * limit + group
         return form % (sign, number // unit, number % unit) if scale else f"{sign}{number}"
 
-    return read
+    if not 0 < scale <= 9:
+        return read
+    fraction_bits = _GROUP_BYTES[scale] * 8
+    fraction_mask, small, number_of = (1 << fraction_bits) - 1, 10 ** min(precision - scale, 9), int.from_bytes
+
+    def read_common(data: bytes) -> str:
+        """Most amounts are positive, and have one group on each side of the point."""
+        bits = number_of(data) - sign_bit
+        whole, fraction = bits >> fraction_bits, bits & fraction_mask
+        if 0 <= whole < small and fraction < unit and len(data) == size:
+            return f"{whole}.{str(fraction).zfill(scale)}"
+        return read(data)
+
+    return read_common
 
 
 @lru_cache(1024)

@@ -64,16 +64,27 @@ def row_reader(
     `result` is a Python expression over `names` and the values `old0`, `new0`, `old1` and so on, by column index.
     Only the values that it mentions are decoded.
     """
-    wanted = set(re.findall(r"\b(?:old|new)\d+\b", result))
     body: list[str] = []
     for side, logged in sides(table, action, bitmaps).items():
         with_diffs = side == "new" and action == PARTIAL_UPDATE
         if with_diffs:
             body += walk_partial_header(table)
-        variables = {i: f"{side}{i}" for i in logged if f"{side}{i}" in wanted}
-        nulls = defaultdict(str, {i: f"{variable} = None" for i, variable in variables.items()})
-        body += walk(table, logged, partial(_assignment, table, with_diffs, variables), nulls.__getitem__)
-    return image_loop(table, [*body, f"add({result})"], {**_names(table), **names}, f"room = {MAX_INFLATED_BYTES}")
+        body += walk(table, logged, *assignments(table, side, result, with_diffs=with_diffs))
+    return value_loop(table, [*body, f"add({result})"], names)
+
+
+def assignments(
+    table: Table, side: str, result: str, *, with_diffs: bool = False
+) -> tuple[Callable[[int, Span], str], Callable[[int], str]]:
+    """The `use` and `if_null` of a `walk` that decodes the values of one side which `result` mentions."""
+    variables = {int(i): side + i for i in re.findall(rf"\b{side}(\d+)\b", result)}
+    nulls = defaultdict(str, {i: f"{variable} = None" for i, variable in variables.items()})
+    return partial(_assignment, table, with_diffs, variables), nulls.__getitem__
+
+
+def value_loop(table: Table, body: list[str], names: Mapping[str, object]) -> Callable[[bytes, int], list[Any]]:
+    """An `image_loop` in which `assignments` can run."""
+    return image_loop(table, body, {**_names(table), **names}, f"room = {MAX_INFLATED_BYTES}")
 
 
 def _names(table: Table) -> dict[str, object]:

@@ -6,7 +6,7 @@ only of our own templates and integers, never of names or values. In it `d` is t
 
 import re
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from types import CodeType
 from typing import Any, Final, NamedTuple
@@ -128,12 +128,25 @@ def walk(
     """Lines that move `p` over one image. `use` and `if_null` give a column's line, or "" to pass over it."""
     if any(table.columns[i].nullable for i in logged):
         yield "nulls = p"
-    ahead = (len(logged) + 7) >> 3  # bytes passed that are not yet added to p
+    yield from walk_values(table, enumerate(logged), (len(logged) + 7) >> 3, use, if_null)
+
+
+def walk_values(
+    table: Table,
+    columns: Iterable[tuple[int, int]],
+    ahead: int,
+    use: Callable[[int, Span], str],
+    if_null: Callable[[int], str],
+) -> Iterator[str]:
+    """The same for some neighbours in the image whose null bitmap is at `nulls`. The first is at `p + ahead`.
+
+    `columns` has each one's place in the image, and its index in the table.
+    """
 
     def at(offset: int) -> str:
         return f"p + {offset}" if offset else "p"
 
-    for n, i in enumerate(logged):
+    for n, i in columns:
         nullable = table.columns[i].nullable
         if nullable and ahead:
             yield f"p += {ahead}"

@@ -1,6 +1,10 @@
 """SQL with holes for a row's values, and the Python expression that fills them with one `%`."""
 
-from typing import NamedTuple, TypeAlias
+from typing import Final, NamedTuple, TypeAlias
+
+from thl.mysql.rows import types as t
+
+_WHOLE_NUMBERS: Final = frozenset({*t.INTEGER_BYTES, t.YEAR, t.BIT, t.ENUM, t.SET})  # a label can be ambiguous
 
 
 class Hole(NamedTuple):
@@ -9,6 +13,17 @@ class Hole(NamedTuple):
 
 
 Template: TypeAlias = list[bytes | Hole]
+
+
+def plain_literal(code: int, variable: str) -> Template | None:
+    """The literal of a value that is not NULL, if its type is one whose text needs no escapes and no call."""
+    if code in _WHOLE_NUMBERS:
+        return [Hole(variable, b"%d")]
+    if code == t.NEWDECIMAL:
+        return [Hole(f"{variable}.encode()")]
+    if code in t.TEMPORALS:
+        return [b"'", Hole(f"{variable}.encode()"), b"'"]
+    return None
 
 
 def joined(separator: bytes, templates: list[Template]) -> Template:
@@ -30,6 +45,8 @@ class Scope:
         return Hole(f"{self.name(function)}({', '.join(variables)})")
 
     def expression(self, template: Template) -> str:
+        if len(template) == 1 and isinstance(only := template[0], Hole) and only.conversion == b"%b":
+            return only.expression
         form = b"".join(part.conversion if isinstance(part, Hole) else part.replace(b"%", b"%%") for part in template)
         values = "".join(f"{part.expression}, " for part in template if isinstance(part, Hole))
         return f"{self.name(form)} % ({values})"

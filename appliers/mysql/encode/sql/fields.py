@@ -11,11 +11,9 @@ from thl.mysql.rows.json_text import from_text
 from thl.mysql.rows.matches import Matcher
 from thl.mysql.rows.numbers import double_literal, single_literal
 from thl.mysql.rows.printing import address_text
-from thl.mysql.rows.template import Hole, Scope, Template
+from thl.mysql.rows.template import Hole, Scope, Template, plain_literal
 from thl.mysql.sql.quoting import quoted
 from thl.tables import Column
-
-_WHOLE_NUMBERS = frozenset({*t.INTEGER_BYTES, t.YEAR, t.BIT, t.ENUM, t.SET})  # a label can be ambiguous
 
 
 class Field:
@@ -64,12 +62,8 @@ class Field:
 
     def _literal(self, scope: Scope, side: str) -> Template:
         code, variable = self.column.type, f"{side}{self.index}"
-        if code in _WHOLE_NUMBERS:
-            return [Hole(variable, b"%d")]
-        if code == t.NEWDECIMAL:
-            return [Hole(f"{variable}.encode()")]
-        if code in t.TEMPORALS:
-            return [b"'", Hole(f"{variable}.encode()"), b"'"]
+        if plain := plain_literal(code, variable):
+            return plain
         if code in (t.FLOAT, t.DOUBLE):
             return [scope.call(double_literal, variable)]
         if code == t.JSON or self.target.data_type == "json":

@@ -1,6 +1,8 @@
 """`thl undo` on what a real server logged, with its script run by that server's client."""
 
+import random
 import re
+from itertools import count
 
 import pytest
 
@@ -91,6 +93,47 @@ def test_a_conflict_is_named_fails_the_whole_script_and_can_be_left_out(scene, f
     assert scene.run(scene.undo(mark, "-skip-conflicts", *form)) == ""
     prices = {id: float(price) for id, price, _ in scene.rows()}
     assert prices == {id: id + 0.5 for id in range(1, 21) if id not in (2, 3)} | {103: 7}
+
+
+@FORMS
+@pytest.mark.parametrize("key", ["id", "kind, id"])
+def test_rows_that_share_statements_keep_every_order_that_matters(scene, form, key):
+    """Seeded changes, most of them to few rows, in runs of one action. The unique `place` needs an order."""
+    scene.sql(
+        "CREATE TABLE t (id INT, kind CHAR(1), a INT, b VARCHAR(9), e ENUM('2', '1'), f DOUBLE, place INT UNIQUE, "
+        f"PRIMARY KEY ({key}))",
+        "INSERT INTO t SELECT id, 'k', id % 3, note, 1 + id % 2, price, id FROM item",
+    )
+    chance, fresh = random.Random(key), count(100)
+    sets = ["a = 1", "a = NULL", "a = id, b = 'it''s'", "a = 1, b = NULL", "e = '1'", "e = '2', a = 0", "f = id / 7"]
+
+    def update():
+        rows = chance.choice([f"id = {chance.randint(1, 20)}"] * 4 + [f"id % 3 != {chance.randrange(3)}"])
+        moves = [f"{name} = {name} + 1 ORDER BY {name} DESC" for name in ("place", "id")]
+        return f"UPDATE t SET {chance.choice([f'{chance.choice(sets)} WHERE {rows}'] * 20 + moves)}"
+
+    before, mark = scene.rows("t"), scene.mark()
+    for _ in range(4):
+        scene.sql(*(update() for _ in range(40)))
+        scene.sql(*(f"INSERT INTO t (id, kind, a) VALUES ({next(fresh) * 50}, 'n', {n % 2})" for n in range(12)))
+        scene.sql(*["DELETE FROM t ORDER BY id DESC LIMIT 1"] * 9)
+    done = scene.undo(mark, *form, selector="-low")
+    assert re.search(r"SEQ# = \d+ to \d+", done.stdout)
+    assert (done.stderr, scene.run(done), scene.rows("t")) == ("", "", before)
+    assert "Nothing was undone" in scene.run(done)
+
+
+@FORMS
+def test_one_changed_row_among_many_fails_their_statement(scene, form):
+    doubling = scene.mark()
+    scene.sql("UPDATE item SET price = price * 2")
+    insertion = scene.mark()
+    scene.sql("INSERT INTO item SELECT id + 100, price, note FROM item")
+    scene.sql("UPDATE item SET price = 11 WHERE id = 4", "UPDATE item SET note = 'N4' WHERE id = 104")
+    left = scene.rows()
+    for mark in (doubling, insertion):
+        assert "is not as seqno" in scene.run(scene.undo(mark, *form))
+        assert scene.rows() == left
 
 
 def test_a_script_that_is_cut_short_changes_nothing(scene):

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from thl.events import DELETE, INSERT, UPDATE, Rows
-from thl.mysql.rows import ABSENT, decode
+from thl.mysql.rows import ABSENT, decode, images_start
 from thl.mysql.rows import types as t
-from thl.mysql.rows.inverse import changed_columns, inverted, row_images, setting_only, with_rows
+from thl.mysql.rows.inverse import SameChange, changed_columns, inverted, row_images, with_rows
 from thl.tables import Column, Family, Table
 
 
@@ -44,10 +44,22 @@ def test_the_inverse_has_the_opposite_changes_in_the_opposite_order(action):
 
 def test_an_update_is_compared_and_narrowed_by_column():
     chance = random.Random(3)
-    for _ in range(40):
+    for _ in range(60):
         rows = random_event(chance, UPDATE)
-        pairs, kept = list(decode(rows)), chance.randrange(1, 1 << len(rows.table.columns))
+        pairs, start, width = list(decode(rows)), images_start(rows), len(rows.table.columns)
         wanted = [sum((old != new) << i for i, (old, new) in enumerate(zip(*pair, strict=True))) for pair in pairs]
         assert changed_columns(rows) == wanted
-        narrowed = [(old, tuple(v if kept >> i & 1 else ABSENT for i, v in enumerate(new))) for old, new in pairs]
-        assert list(decode(setting_only(rows, kept))) == narrowed
+
+        (old, new), changed, one = pairs[0], wanted[0], with_rows(rows, row_images(rows)[:1] * 2).data
+        values = ", ".join(f"{side}{i}" for side in ("old", "new") for i in range(width))
+        same, other = (
+            SameChange(rows.table, one[:start], bits) for bits in (changed, changed ^ 1 << chance.randrange(width))
+        )
+        assert same.reader(f"({values})", {})(one, start) == [(*old, *new)] * 2
+        assert other.reader("1", {})(one, start) == []
+        assert bool(same.reader("1", {})(rows.data, start)) == (len(set(wanted)) == 1)
+        for whole in (True, False) if changed else ():
+            bitmaps, image = same.opposite(whole=whole)
+            opposite = rows._replace(data=bitmaps + same.reader(image, {})(one, start)[0])
+            restored = tuple(value if whole or changed >> i & 1 else ABSENT for i, value in enumerate(old))
+            assert list(decode(opposite)) == [(new, restored)]
