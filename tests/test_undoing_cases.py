@@ -15,10 +15,9 @@ from tests.support import commands
 from tests.support.cases import CASES
 from tests.support.compare import contents, difference
 from tests.support.product import log_position, mysql_service
-from tests.support.running import flush, refusal, running, status, thl, trepctl
+from tests.support.running import flush, refusal, running, thl, trepctl
 from tests.support.servers import Server
 from tests.support.undo import run_script, undo
-from tests.support.waiting import wait_until
 from tests.test_cases import OPTIONS
 from thl.events import Statement
 from thl.log import Log
@@ -46,10 +45,10 @@ CASCADING = {"keys-fk-delete-cascade", "keys-fk-replace-and-recase", "keys-fk-se
 
 def runs():
     for release, mode in ROUTES:
-        for case in CASES:
+        for case in sorted(CASES, key=lambda case: not case.gtid):
             name = case.path.stem
             replicates = case.runs_between(release, release) and not case.refusal(release, release, mode)
-            if replicates and case.gtid and not name.startswith("statement-"):
+            if replicates and not name.startswith("statement-"):
                 marks = [] if (release, mode) == ROUTES[0] and name in QUICK else [pytest.mark.full]
                 yield pytest.param(release, mode, case, id=f"{release}-{mode}-{name}", marks=marks)
 
@@ -60,10 +59,10 @@ def pair():
     with ExitStack() as stack:
 
         @cache
-        def of(release, _mode):
+        def of(release, _mode, gtid):
             stack.close()
             zones = [], ["--default-time-zone=+09:30"]
-            return [stack.enter_context(Server(release, *OPTIONS, *zone)) for zone in zones]
+            return [stack.enter_context(Server(release, *OPTIONS, *zone, gtid=gtid)) for zone in zones]
 
         yield of
 
@@ -109,7 +108,7 @@ def kill_while_rewinding(service, process, target, seqno, chance):
 
 @pytest.mark.parametrize(("release", "mode", "case"), list(runs()))
 def test_case(pair, release, mode, case, name, record_property):
-    (source, target), stem = pair(release, mode), case.path.stem
+    (source, target), stem = pair(release, mode, case.gtid), case.path.stem
     with mysql_service(name, source, target, "{}:{}".format(*log_position(source)), mode) as service:
         case.run_on(source)
         service.sections["targets.replica"]["auto_online"] = False
@@ -119,11 +118,11 @@ def test_case(pair, release, mode, case, name, record_property):
         with ExitStack() as stack:
             process = stack.enter_context(running(service, state=None))
             trepctl(service, "wait -applied -1 -limit 90")
-            wait_until(lambda: status(service, "-name tasks")[0]["state"] == "ONLINE")
             end = flush(service)
             start = last_statement(service)
             if not any(each["changes"] for each in json.loads(thl(service, "list", "-summary", "-json"))[start + 1 :]):
                 assert "Cannot undo: seqno" in undo(service, "-seqno", start).stderr
+                record_property("no_rows", True)
                 return
             roll_forward(service, start)
             before = state(target, case)
@@ -147,6 +146,7 @@ def test_case(pair, release, mode, case, name, record_property):
             trepctl(service, f"rewind -to-seqno {start} -y")
             assert state(target, case) == before
             roll_forward(service, end)
+            assert state(target, case) == after
             assert difference(source, target, *case.schemas) is None
             record_property("rewound", end - start)
 
@@ -156,7 +156,10 @@ def test_case(pair, release, mode, case, name, record_property):
                     script = undo(service, "-low", start + 1, "-no-triggers")
                 assert (script.returncode, run_script(source, script.stdout)) == (0, ""), script.stderr
                 assert state(source, case) == before
-                if flush(service) > end:
+                record_property("undone", True)
+                if (undone_at := flush(service)) > end:
+                    roll_forward(service, undone_at)
+                    assert state(target, case) == before
                     script = undo(service, "-low", end + 1, "-no-triggers")  # the undo of the undo
                     assert (script.returncode, run_script(source, script.stdout)) == (0, ""), script.stderr
                     assert state(source, case) == after

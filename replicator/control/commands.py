@@ -166,9 +166,18 @@ class Commands:
         self._require_control()
         self._source_login()
         extraction, log_end = self._stages.extraction, self._stages.log_end
+
+        def is_offline() -> bool:
+            """Not while a reload or a takeover is about to start it. Asked in this order, no moment lies between."""
+            is_due = self._monitor.awaits_start(extraction) and not self._monitor.is_standby()
+            return not (is_due or extraction.running)
+
+        def has_all() -> bool:
+            return not extraction.resync_wanted and log_end.caught_up
+
         extraction.resync_wanted = True
-        done = _wait(lambda: not extraction.running or (not extraction.resync_wanted and log_end.caught_up), limit_s)
-        if not extraction.running:
+        done = _wait(lambda: is_offline() or has_all(), limit_s)
+        if is_offline():
             raise ReplicatorError(f"{extraction.error or 'Extraction is offline.'} Run `trepctl online` first.")
         if not done:
             raise ReplicatorError(

@@ -29,11 +29,18 @@ class StageStatus(NamedTuple):
     lag_s: float | None  # None until the target has been reached
 
 
+def most_failed(stages: Iterable[Stage]) -> Stage | None:
+    """The stage whose error explains their state: one that has stopped comes before one that is trying again."""
+    return min(
+        (stage for stage in stages if stage.error), key=lambda stage: stage.state is not State.ERROR, default=None
+    )
+
+
 class Monitor:
     """What status, the metrics and the commands know of the stages."""
 
-    def __init__(self, stages: Stages, is_standby: Callable[[], bool]) -> None:
-        self.stages, self.is_standby = stages, is_standby
+    def __init__(self, stages: Stages, is_standby: Callable[[], bool], awaits_start: Callable[[Stage], bool]) -> None:
+        self.stages, self.is_standby, self.awaits_start = stages, is_standby, awaits_start
         self.started_at = time.time()
         self._header = lru_cache(64)(self._read_header)
 

@@ -16,7 +16,7 @@ from thl.errors import ReplicatorError
 @contextmanager
 def answering(service: Service, once: bool) -> Iterator[None]:
     assert service.stages
-    monitor = Monitor(service.stages, lambda: service.standby)
+    monitor = Monitor(service.stages, lambda: service.standby, service.awaits_start)
     answers: socket.Verbs = {**verbs(monitor, once=once), "reload": partial(reload, service)}
     with closing(_ApiServer(monitor)) as api:
         if not once:  # nobody could scrape a single run, and the server is slow to import

@@ -12,16 +12,15 @@ from appliers.interface import PrefetchCounts
 from replicator.apply.stage import TargetStage
 from replicator.config import MySQLSource
 from replicator.control.last_check import last_check
-from replicator.control.monitor import Monitor, StageStatus
+from replicator.control.monitor import Monitor, StageStatus, most_failed
 from replicator.orders.order import utc
 from replicator.progress import TableProgress
 from replicator.stage import Stage
 
-_TABLES_SHOWN = 20
+_TABLES_SHOWN: Final = 20
+_COSTLIEST: Final = 5
 
 Fields = dict[str, str]
-
-_COSTLIEST: Final = 5
 
 
 @cache
@@ -43,8 +42,8 @@ def summary(monitor: Monitor, target: str | None = None, *, details: bool = Fals
     config, now = monitor.config, time.time()
     extraction, targets = monitor.extraction(), monitor.targets(target)
     stages = targets if target else [extraction, *targets]
-    failing = [each for each in [*targets, extraction] if each.stage.error]
-    failed = min(failing, key=lambda each: each.stage.running, default=extraction)
+    worst = most_failed(each.stage for each in [*targets, extraction])
+    failed = next((each for each in targets if each.stage is worst), extraction)
     shown = failed if failed.target else min(targets, key=lambda each: each.seqno, default=extraction)
     lag = _seconds(shown.lag_s)
     requests = [f"{each.stage.name} goes offline at {each.stage.limit}" for each in stages if each.stage.limit]

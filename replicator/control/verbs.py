@@ -2,7 +2,7 @@
 
 from replicator.control import copies, status
 from replicator.control.commands import Commands
-from replicator.control.monitor import Monitor
+from replicator.control.monitor import Monitor, most_failed
 from replicator.control.socket import Verbs
 from thl.position import Position
 
@@ -13,8 +13,9 @@ def verbs(monitor: Monitor, *, once: bool) -> Verbs:
     def progress(target: str | None = None) -> dict[str, object]:
         """Cheap enough to poll."""
         stages = monitor.chosen(target)
-        error = next((str(stage.error) for stage in stages if stage.error), "")
-        return {"state": monitor.state(stages), "applied": monitor.applied(target), "error": error}
+        state = monitor.state(stages)  # first, since a stage has its error before it has that state
+        failed = most_failed(stages)
+        return {"state": state, "applied": monitor.applied(target), "error": str(failed.error or "") if failed else ""}
 
     def hold(target: str, token: str, position: tuple[str, int] | None) -> None:
         [stage] = monitor.target_stages(target)

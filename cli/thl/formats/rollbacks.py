@@ -4,7 +4,7 @@ from collections.abc import Container
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from thl.events import Event, Statement
+from thl.events import Event, Rows, Statement
 from thl.log import Log
 
 if TYPE_CHECKING:
@@ -28,10 +28,13 @@ class Rollbacks:
         metadata = self._ending.metadata or {}
         if metadata.get("xa") == "prepare" and self._is_rolled_back(event.seqno, metadata["xid"]):
             return range(len(event.changes))
+        # A statement stays, since no ROLLBACK undoes what it did to a non-transactional table.
+        rows = (index for index, change in enumerate(event.changes) if isinstance(change, Rows))
+        undone = set(rows) if "rollback" in metadata else set()
         if "undone" not in metadata:
-            return ()
+            return undone
         kept = set(map(id, self._savepoints(event, self._ending).changes))
-        return {
+        return undone | {
             index
             for index, change in enumerate(event.changes)
             if id(change) not in kept and not (isinstance(change, Statement) and change.is_savepoint)

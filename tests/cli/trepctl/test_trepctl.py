@@ -11,6 +11,7 @@ import pytest
 from tests.support.compare import difference
 from tests.support.product import Service, log_position, login
 from tests.support.running import flush, log_of, refusal, running, settle, status, trepctl
+from tests.support.servers import free_port
 from tests.support.waiting import wait_until
 
 VERSIONS = ["8.4", *(pytest.param(version, marks=pytest.mark.full) for version in ("5.7", "mariadb"))]
@@ -118,6 +119,40 @@ def test_a_failed_target_holds_up_nothing_else_and_a_skip_reaches_only_it(shop):
         trepctl(service, "wait -applied 6 -limit 90")
     assert shop.ids() == [1, 2, 3, 4, 5]
     assert re.findall(r"Target (\w+) skips seqno (\d+)", log_of(service)) == [("replica", "3"), ("replica", "5")]
+
+
+def test_wait_gives_the_error_of_the_stage_that_stopped(shop):
+    service = shop.service
+    service.sections["targets.away"] = {"host": "127.0.0.1", "port": free_port(), "user": "root", "password": ""}
+    service.sections["targets.replica"] = service.sections.pop("targets.replica")  # so that it comes second
+    service.save()
+    with running(service, state=None):
+        trepctl(service, "wait -target replica -state ONLINE -limit 90")
+        shop.open()
+        trepctl(service, "wait -target replica -applied 1 -limit 90")
+        shop.target.sql(f"INSERT INTO {shop.table} VALUES (1, 'drift')")
+        shop.insert(1)
+        trepctl(service, "wait -state OFFLINE:ERROR -limit 90")
+        assert status(service, "-target away")["pendingError"] != "NONE"
+        assert re.search("OFFLINE:ERROR.* Target replica stopped", refusal(service, "wait -state ONLINE -limit 0.1"))
+
+
+@pytest.mark.full
+def test_flush_waits_for_extraction_that_is_about_to_start(shop):
+    service = shop.service
+    shop.replica["auto_online"] = False
+    for size in range(1, 4):
+        service.save()
+        with running(service, state=None) as process:
+            trepctl(service, "wait -applied -1 -limit 90")
+            flush(service)
+            service.sections["thl"]["file_size"] = f"{size}MB"  # which restarts extraction
+            service.save()
+            process.send_signal(signal.SIGHUP)
+            while log_of(service).count("Reloaded") < size:
+                flush(service)
+            for _ in range(3):
+                flush(service)
 
 
 def test_lag_is_true_when_idle_and_when_stuck_and_a_stuck_target_can_be_stopped(shop):

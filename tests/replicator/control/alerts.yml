@@ -1,4 +1,4 @@
-rule_files: [../../conf/prometheus-rules.yml]
+rule_files: [../../../conf/prometheus-rules.yml]
 tests:
   - interval: 1m
     input_series:

@@ -4,10 +4,12 @@ import pytest
 
 from tests.support import commands
 from tests.support.compare import contents, difference
-from tests.support.running import refusal, running, settle, status, trepctl
+from tests.support.running import refusal, running, settle, status, thl, thl_attempt, trepctl
 from tests.support.shop import Shop
+from tests.support.undo import run_script, undo
 from tests.support.waiting import wait_until
 
+PROVISIONING = "GOING-ONLINE:PROVISIONING"
 MODES = pytest.mark.parametrize("mode", ["binlog", pytest.param("sql", marks=pytest.mark.full)])
 
 
@@ -80,6 +82,74 @@ def test_a_refusal_names_the_newest_obstacle_and_changes_nothing(shop):
         trepctl(service, "offline")
         trepctl(service, "online")
         assert f"seqno {last} was skipped" in refusal(service, f"rewind -to-seqno {last - 1} -y")
+
+
+@pytest.mark.full
+def test_neither_a_rewind_nor_an_undo_takes_back_part_of_a_copy(servers, stack):
+    shop = Shop(servers("mariadb", role="copied"), servers("mariadb", role="target"))
+    service = stack.enter_context(shop.service)
+    shop.open()
+    shop.source.sql(f"INSERT INTO {shop.table} SELECT seq, '' FROM {shop.schema}.seq_1_to_3000")
+    service.sections["source"]["start"] = "snapshot"
+    service.sections["copy"] = {"rate": 100}
+    service.save()
+    with running(service, PROVISIONING):
+        wait_until(lambda: " INSERT " in thl_attempt(service, "list", "-summary").stdout)
+        shop.source.sql(f"UPDATE {shop.table} SET note = 'while copying'")
+        wait_until(lambda: thl(service, "list", "-grep", "while copying", "-summary"))
+        during = int(thl(service, "list", "-grep", "while copying", "-first", "-summary").split()[0])
+        assert "first copy" in undo(service, "-seqno", during).stderr
+        assert "part of a copy" in refusal(service, f"rewind -to-seqno {during - 1} -y")
+
+    del service.sections["copy"]
+    service.save()
+    with running(service):
+        copied, then = settle(service), contents(shop.source, shop.schema)
+        for seqno in (during - 1, during, copied):
+            assert "first copy" in undo(service, "-seqno", seqno).stderr
+        for seqno in (-1, 0, during - 1, during, copied - 1):
+            assert "part of a copy" in refusal(service, f"rewind -to-seqno {seqno} -y")
+
+        trepctl(service, "wait -state ONLINE -limit 30")
+        shop.source.sql(f"DELETE FROM {shop.table} WHERE id % 7 = 0")
+        settle(service)
+        trepctl(service, f"copy -rate 600 -no-wait -y {shop.table}")
+        wait_until(lambda: status(service)["snapshotTables"] != "NONE")
+        assert "copy or repair of the target is unfinished" in refusal(service, f"rewind -to-seqno {copied} -y")
+        trepctl(service, "wait -state ONLINE -limit 90")
+        trepctl(service, f"rewind -to-seqno {copied} -y")  # a finished copy holds what the log would have brought
+        assert contents(shop.target, shop.schema) == then
+
+
+@pytest.mark.full
+@MODES
+def test_images_may_lack_virtual_columns(servers, stack, mode):
+    """As MariaDB 11.8 logs an update, even with binlog_row_image=FULL."""
+    shop = Shop(servers("mariadb-11.8"), servers("mariadb-11.8", role="target"))
+    service = stack.enter_context(shop.service)
+    shop.replica["mode"] = mode
+    service.save()
+    with running(service):
+        shop.source.sql(
+            f"CREATE DATABASE {shop.schema}",
+            f"CREATE TABLE {shop.table} (n INT, twice BIGINT AS (id * 2) VIRTUAL, id INT PRIMARY KEY, m INT)",
+            f"INSERT INTO {shop.table} (id, n, m) VALUES (1, 1, NULL), (2, NULL, 2)",
+        )
+        first, then = settle(service), contents(shop.source, shop.schema)
+        shop.source.sql(f"UPDATE {shop.table} SET n = 7, m = 8")
+        last = settle(service)
+        assert "twice" not in thl(service, "list", "-seqno", last)
+        trepctl(service, f"rewind -to-seqno {first} -y")
+        assert contents(shop.target, shop.schema) == then
+        script = undo(service, "-seqno", last, *(["-no-triggers"] if mode == "binlog" else []))
+        assert (script.stderr, run_script(shop.source, script.stdout)) == ("", "")
+        assert contents(shop.source, shop.schema) == then
+
+        shop.source.sql("SET binlog_row_image = MINIMAL", f"DELETE FROM {shop.table}")
+        trepctl(service, "online")
+        last = settle(service)
+        assert f"seqno {last} has a partial image" in undo(service, "-seqno", last).stderr
+        assert f"seqno {last} has a partial image" in refusal(service, f"rewind -to-seqno {first} -y")
 
 
 @pytest.mark.full

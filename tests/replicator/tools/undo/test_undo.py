@@ -283,6 +283,17 @@ def test_xa_counts_at_its_commit(scene):
     assert (scene.run(by_commit), scene.rows()) == ("", before)
 
 
+def test_rows_before_a_logged_rollback_are_neither_listed_nor_undone(scene):
+    """MariaDB logs a transaction that it rolls back, if that made a temporary table."""
+    mark = scene.mark()
+    scene.sql("BEGIN", "DELETE FROM item WHERE id = 1", "CREATE TEMPORARY TABLE scratch (n INT)", "ROLLBACK")
+    scene.sql("DELETE FROM item WHERE id = 2")
+    assert (scene.run(scene.undo(mark, selector="-low")), len(scene.rows())) == ("", 20)
+    listed = thl(scene.service, "list", "-low", scene.seqno(mark), "-sql")
+    assert re.findall(r"(?m)^DELETE .* = (\d);", listed) == ["2"]
+    assert ("-- rolled back: DELETE" in listed) == (scene.source.version == "mariadb")
+
+
 def test_one_row_from_a_log_alone(scene):
     scene.sql(
         "CREATE TABLE `a\nb` (`c``;` VARCHAR(9) PRIMARY KEY, at DATETIME DEFAULT '2020-01-01' ON UPDATE NOW(), n INT)"
