@@ -197,6 +197,8 @@ class Applier(ABC):
 
     checkpoint: Checkpoint | None = None  # the last that is durable; the applier keeps it current
     conflicts = 0  # that it has decided on the target so far, for status and the metrics
+    # A MySQL applier calls it with the tables of some rows locked, before it writes them. It may raise.
+    when_locked: "Callable[[Connection], None] | None" = None
 
     def __init__(self, settings: Any, target: Target) -> None:
         self.settings = settings

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from replicator.schema.ddl.elements import ColumnClause
+from replicator.schema.ddl.alteration import Alteration
 from replicator.schema.ddl.operations import Alter, operations
 from thl.events import Statement
 from thl.mysql.sql import Summary
@@ -18,17 +18,10 @@ class ColumnChanges(NamedTuple):
 
     @classmethod
     def of(cls, statement: Statement, summary: Summary) -> "ColumnChanges":
-        new_names: dict[str, str | None] = {}
-        defined: set[str] = set()
-        for operation in operations(statement, summary) if (summary.verb, summary.kind) == ("ALTER", "TABLE") else ():
-            if isinstance(operation, Alter):
-                change = operation.change
-                clauses = [each for each in change.clauses if isinstance(each, ColumnClause)]
-                new_names |= dict.fromkeys(change.dropped)
-                new_names |= {old: new for old, (new, _) in change.renamed.items()}
-                new_names |= {each.replaces: each.name for each in clauses if each.replaces}
-                defined |= {each.name.lower() for each in clauses} | change.new_defaults.keys()
-        return cls(new_names, sorted(defined))
+        alters = operations(statement, summary) if (summary.verb, summary.kind) == ("ALTER", "TABLE") else ()
+        change = next((each.change for each in alters if isinstance(each, Alter)), Alteration())
+        defined = {column.name.lower() for column in change.columns} | change.new_defaults.keys()
+        return cls({**dict.fromkeys(change.dropped), **change.new_column_names}, sorted(defined))
 
     @classmethod
     def load(cls, text: str) -> "ColumnChanges":
@@ -36,6 +29,11 @@ class ColumnChanges(NamedTuple):
 
     def dump(self) -> str:
         return json.dumps(self)
+
+    @property
+    def given(self) -> set[str]:
+        """The names, in lower case, that it gives to a new, changed or renamed column."""
+        return {*self.defined, *(new.lower() for new in self.new_names.values() if new)}
 
     def name_after(self, name: str | None) -> str | None:
         return name and self.new_names.get(name.lower(), name)
@@ -51,12 +49,23 @@ def definitions(statements: Iterable[tuple[int, ColumnChanges]]) -> dict[str, li
     return found
 
 
+def prerequisite(earlier: Sequence[tuple[int, ColumnChanges]], changes: ColumnChanges) -> tuple[int, str] | None:
+    """The last of these numbered statements that every source must have applied before the next, and its column.
+
+    That is one which defined a column that the next defines again, or freed a name that the next gives again.
+    """
+    defined = definitions([*earlier, (0, changes)])
+    found = [(defined[name][-2], name) for name in changes.defined if len(defined[name]) > 1]
+    for number, each in earlier:
+        found += [(number, name) for name in changes.given if (each.name_after(name) or "").lower() != name]
+    return max(found, default=None)
+
+
 def reused_names(statements: Sequence[ColumnChanges]) -> set[str]:
     """The names, in lower case, whose values end up elsewhere if a row is from after some of these statements."""
     fates: dict[str, str | None] = {}  # where a name's values end up, from the statement at hand on
     given: list[tuple[str, str | None]] = []  # each name that a statement gives, and its fate from there
     for changes in reversed(statements):
-        names = {*changes.defined, *(new.lower() for new in changes.new_names.values() if new)}
-        given += [(name, fates.get(name, name)) for name in names]
+        given += [(name, fates.get(name, name)) for name in changes.given]
         fates |= {old: new and fates.get(new.lower(), new.lower()) for old, new in changes.new_names.items()}
     return {name for name, fate in given if fate != fates.get(name, name)}

@@ -5,7 +5,8 @@ The services keep one list of statements on the target, with a row for each sour
 1. Under a named lock, look for the same statement on the same object, among those after the last that this source
    reached. So a statement that a source repeats later is run again.
 2. If there is none, list it with this service's name and seqno, and run it. If there is, note that this source has
-   reached it, and leave it out. A service that meets a seqno again finds its own row, and decides the same.
+   reached it, and leave it out. All that came before is committed first, so no restart brings back older rows. A
+   service that meets a seqno again finds its own row, and decides the same.
 3. A listed statement counts as done once the checkpoint of the service that runs it has passed its seqno. Until then
    the others wait, since their next rows need it.
 
@@ -14,24 +15,29 @@ exact only while no column has been defined twice ahead of that source: its rows
 type. So:
 
 4. A source that writes a table is listed for it, if need be at number 0.
-5. A statement that defines a column again waits until every other listed service has applied the one before.
+5. A statement that defines a column again, or gives a name that another has freed, waits until every other listed
+   service has applied that other one.
 6. A source that could not be waited for, being unlisted then or of the same service, stops at its next row.
 
 A source that has reached no statement may lag, or may have created the table in a later form. Its rows are fitted
-alike either way, unless a column's name has passed to another column. So:
+alike either way, unless a column's name has passed to another column. Step 5 holds that back for a listed source, and:
 
-7. Such a source stops at a row that has such a name.
+7. Any other such source stops at a row that has such a name.
+
+A plan holds only until another service lists a statement, and the table's definition need not show that. So:
+
+8. Once the applier has locked the tables of some rows, look at the list. If it has grown, the stage starts over.
 """
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Final, NamedTuple
 
 from appliers.interface import Replica
-from replicator.apply.column_changes import ColumnChanges, definitions, reused_names
+from replicator.apply.column_changes import ColumnChanges, definitions, prerequisite, reused_names
 from replicator.apply.target_catalogue import TargetCatalogue, connected
 from replicator.apply.transforms.statements import StatementStep
 from replicator.rules.plans import Plans, TablePlan
@@ -75,12 +81,13 @@ class _Row(NamedTuple):
 
 
 class SharedDdl:
-    """One service's use of the list."""
+    """One service's use of the list. `flush` commits what its applier has been given."""
 
-    def __init__(self, service: str, replica: Replica, plans: Plans) -> None:
-        self._service, self._replica, self._plans = service, replica, plans
+    def __init__(self, service: str, replica: Replica, plans: Plans, flush: Callable[[], None]) -> None:
+        self._service, self._replica, self._plans, self._flush = service, replica, plans, flush
         self._is_created = False
-        self._length = self._count_others()
+        with self._locked() as connection:
+            self._length = self._count_others(connection)
 
     def once(self, reshape: StatementStep) -> StatementStep:
         """`reshape`, but with nothing in place of a statement that another source has run."""
@@ -89,6 +96,7 @@ class SharedDdl:
             reshaped = reshape(statement, origin, event)
             if not origin.is_ddl or not origin.objects:
                 return reshaped
+            self._flush()
             digest = _digest(statement, self._plans)
             if event.is_copy and (origin.verb, origin.kind) == ("ALTER", "TABLE"):
                 reshaped = [kept for each in reshaped if (kept := self._without_present_keys(each))]
@@ -137,21 +145,17 @@ class SharedDdl:
                 number, runs = (same[0], False) if same else (rows[-1].number + 1 if rows else 1, True)
                 changes = ColumnChanges.of(statement, summary)
                 if runs:
-                    self._wait_for_lagging(connection, rows, number, changes, summary.objects[0])
+                    self._wait_for_lagging(connection, rows, changes, summary.objects[0])
                 self._add(connection, key, number, source, event.seqno, runs, digest, changes)
             earlier = [row for row in rows if row.runs and row.number <= number]
             self._wait_for_others(connection, earlier, summary.objects[0])
         return bool(runs)
 
-    def _wait_for_lagging(
-        self, connection: Connection, rows: list[_Row], number: int, changes: ColumnChanges, table: Name
-    ) -> None:
-        """Step 5. `changes` are those of the statement that is to be listed as `number`."""
-        defined = definitions([*((row.number, row.changes) for row in rows if row.runs), (number, changes)])
-        earlier = [(defined[column][-2], column) for column in changes.defined if len(defined[column]) > 1]
-        if not earlier:
+    def _wait_for_lagging(self, connection: Connection, rows: list[_Row], changes: ColumnChanges, table: Name) -> None:
+        """Step 5. `changes` are those of the statement that is to be listed next."""
+        if not (found := prerequisite([(row.number, row.changes) for row in rows if row.runs], changes)):
             return
-        needed, column = max(earlier)
+        needed, column = found
         for source, service in {row.source: row.service for row in rows if row.service != self._service}.items():
             reached = next((row for row in rows if row.source == source and row.number >= needed), None)
             checkpoint = self._replica.read_checkpoint(connection, service)
@@ -159,12 +163,13 @@ class SharedDdl:
                 raise RetryableError(
                     f"A statement changes column {column} of the shared {table} again, and service {service} has not "
                     "reached the change before it. Run that one on its source, and let it catch up. If that service "
-                    f"is retired, drop the schema {state_schema(service)}."
+                    f"is retired, drop the schema {state_schema(service)}. If its source created the table in a later "
+                    f"form, {_past_all(rows, table, source, service)}"
                 )
 
     def joins(self, source: Name, target: Name) -> None:
         """Notes that a new source's table was copied as it is today, so that all that is listed lies behind it."""
-        key = _key(Summary(kind="TABLE", objects=(target,)))
+        key = _table_key(target)
         with self._locked() as connection:
             rows = [row for row in _listed(connection, key) if row.number]
             if rows and all(row.source != self._source(source) for row in rows):
@@ -172,14 +177,14 @@ class SharedDdl:
 
     def plan(self, plan: TablePlan, columns: Sequence[str]) -> TablePlan:
         """For rows that have these columns, given what other sources have dropped and renamed ahead of this one."""
-        key, source = _key(Summary(kind="TABLE", objects=(plan.target,))), self._source(plan.source)
+        key, source = _table_key(plan.target), self._source(plan.source)
         with self._locked() as connection:
             rows = _listed(connection, key)
             reached = max((row.number for row in rows if row.source == source), default=0)
             ahead = [row for row in rows if row.runs and row.number > reached]
             _refuse_redefined(ahead, plan)
             if not reached:
-                self._refuse_reused(ahead, plan, columns, key)
+                self._refuse_reused(ahead, plan, columns)
             if all(row.source != source for row in rows):
                 self._add(connection, key, 0, source)
             self._wait_for_others(connection, ahead, plan.target)
@@ -190,27 +195,30 @@ class SharedDdl:
         renamed = {column: name for column, name in names.items() if name and name.lower() != column}
         return replace(plan, ignored=ignored, renamed=renamed)
 
-    def _refuse_reused(self, ahead: list[_Row], plan: TablePlan, columns: Sequence[str], key: bytes) -> None:
+    def _refuse_reused(self, ahead: list[_Row], plan: TablePlan, columns: Sequence[str]) -> None:
         """Step 7."""
         names = {name.lower() for name in map(plan.column, columns) if name}
         if reused := names & reused_names([row.changes for row in ahead]):
-            place = f"x'{key.hex()}', {ahead[-1].number}, x'{self._source(plan.source).hex()}', '{self._service}'"
             raise ReplicatorError(
                 f"The shared {plan.target} has had two columns named {min(reused)}, and nothing tells which of them "
                 f"these rows of {plan.source} hold. If this source has yet to run those ALTERs, run them there, skip "
                 "its transactions on that table up to them, and run `trepctl repair`. If it created the table in its "
-                "newest form, run this on the target and bring it online: "
-                f"INSERT INTO {_TABLE} VALUES ({place}, -1, FALSE, '', '{_NO_CHANGES.dump()}');"
+                f"newest form, {_past_all(ahead, plan.target, self._source(plan.source), self._service)}"
             )
 
-    def has_grown(self) -> bool:
-        """Whether another service has listed a statement since we began. Rows fitted before it may have failed."""
-        return self._count_others() > self._length
+    def confirm(self, connection: Connection) -> None:
+        """Step 8."""
+        if self._count_others(connection) > self._length:
+            raise RetryableError("Another service has altered a shared table meanwhile.")
 
-    def _count_others(self) -> int:
+    def confirm_after_error(self) -> None:
+        """Rows that were fitted before another service's statement may have failed for that reason alone."""
         with self._locked() as connection:
-            listed = f"SELECT COUNT(*) FROM {_TABLE} WHERE runs AND service <> %s"
-            return int(query(connection, listed, self._service)[0][0])
+            self.confirm(connection)
+
+    def _count_others(self, connection: Connection) -> int:
+        listed = f"SELECT COUNT(*) FROM {_TABLE} WHERE runs AND service <> %s"
+        return int(query(connection, listed, self._service)[0][0])
 
     def _source(self, name: Name) -> bytes:
         return f"{self._service} {name}".encode()
@@ -266,6 +274,19 @@ def _refuse_redefined(ahead: list[_Row], plan: TablePlan) -> None:
                 "were written, so their values would be wrong. Run those ALTERs on this source, skip its transactions "
                 "on that table up to them, and run `trepctl repair`."
             )
+
+
+def _past_all(rows: list[_Row], table: Name, source: bytes, service: str) -> str:
+    """How an operator says that a source has all these statements behind it."""
+    row = f"x'{_table_key(table).hex()}', {rows[-1].number}, x'{source.hex()}', '{service}', -1, FALSE, ''"
+    return (
+        f"run this on the target: INSERT INTO {_TABLE} VALUES ({row}, '{_NO_CHANGES.dump()}'); Then run "
+        f"`trepctl repair` in service {service}, since rows that it has written may lack a column."
+    )
+
+
+def _table_key(table: Name) -> bytes:
+    return _key(Summary(kind="TABLE", objects=(table,)))
 
 
 def _key(summary: Summary) -> bytes:

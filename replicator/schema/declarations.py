@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 
 from replicator.schema.ddl.alteration import Alteration
-from replicator.schema.ddl.elements import ColumnClause
 from replicator.schema.definition import PRIMARY, UNDECLARED, Computed, Declarations, Definition, ForeignKey
 from replicator.schema.matching import logged_fields
 from replicator.schema.schemas import Known, Schemas, known
@@ -54,8 +53,7 @@ def follow_rename(schemas: Schemas, old: Name, new: Name) -> None:
 
 
 def follow_column_renames(schemas: Schemas, parent: Name, change: Alteration) -> None:
-    names = {old: new.lower() for old, (new, _) in change.renamed.items()}
-    names |= {c.replaces: c.name.lower() for c in change.clauses if isinstance(c, ColumnClause) and c.replaces}
+    names = {old: new.lower() for old, new in change.new_column_names.items()}
     if any(old != new for old, new in names.items()):
         _retarget(
             schemas, parent, lambda key: key._replace(parent_columns=tuple(names.get(c, c) for c in key.parent_columns))

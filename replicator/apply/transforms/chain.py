@@ -56,9 +56,9 @@ class Chain:
         return event
 
     def explained(self, error: ReplicatorError) -> ReplicatorError:
-        """The error that stopped the target, with what its rules have to do with it."""
-        if self.shared and not isinstance(error, RetryableError) and self.shared.has_grown():
-            return RetryableError("Another service has altered a shared table meanwhile.")
+        """The error that stopped the target, with what its rules have to do with it. Raises if a retry may cure it."""
+        if self.shared and not isinstance(error, RetryableError):
+            self.shared.confirm_after_error()
         if f"(error {ER.DUP_ENTRY})" in str(error) and any(rules.skip for rules in self.plans.rules.tables.values()):
             advice = (
                 "If that table is an archive, the source has used the key of an archived row again. Move that row to "
@@ -103,7 +103,9 @@ class Chain:
             yield Batch(before, events, batch.after)
 
     def _may_share_batch(self, last: Event, event: Event) -> bool:
-        """A step that asks the target about its definitions needs every earlier statement to have run there."""
+        """A step that asks the target needs every earlier statement to have run there, and shared DDL every row."""
+        if self.shared and Statement in map(type, event.changes):
+            return False
         if self._asks_target and Statement in map(type, last.changes):
             return False
         return _is_whole(last) and _is_whole(event)

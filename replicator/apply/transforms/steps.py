@@ -54,7 +54,10 @@ class Steps:
         self._source = SourceTables(history, plans)
         self._guard = RowGuard(plans, self._source, settle)
         self.catalogue = TargetCatalogue(replica.login) if replica and (plans.wanted or plans.rules) else None
-        self.shared = SharedDdl(applier.target.service, replica, plans) if replica and plans.rules.shared else None
+        self.shared: SharedDdl | None = None
+        if replica and plans.rules.shared:
+            self.shared = SharedDdl(applier.target.service, replica, plans, applier.flush)
+            applier.when_locked = self.shared.confirm
 
     def __iter__(self) -> Iterator[Step]:
         applier, plans, catalogue, code_at = self._applier, self.plans, self.catalogue, self._history.stored_code_at

@@ -35,6 +35,12 @@ class Alteration(Elements):
     split_off: Name | None = None  # a partition becomes this table
     absorbed: Name | None = None  # this table becomes a partition
 
+    @property
+    def new_column_names(self) -> dict[str, str]:
+        """Of each column that it renames or changes."""
+        renamed = {old: new for old, (new, _) in self.renamed.items()}
+        return renamed | {column.replaces: column.name for column in self.columns if column.replaces}
+
 
 def read_alteration(reader: TokenReader) -> Alteration:
     """From just after the table's name."""

@@ -55,6 +55,10 @@ class Elements:
     foreign_keys: list[ForeignKey] = field(default_factory=list)
     doubtful_references: bool = False  # a column has a REFERENCES that the server may have ignored
 
+    @property
+    def columns(self) -> list[ColumnClause]:
+        return [clause for clause in self.clauses if isinstance(clause, ColumnClause)]
+
     def read_list(self, reader: TokenReader, conditional: bool = False) -> None:
         reader.expect("(")
         self.read_one(reader, conditional)

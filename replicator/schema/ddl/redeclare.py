@@ -50,7 +50,7 @@ def unaltered(new: Declarations, change: Alteration) -> Declarations:
     keys = tuple(key for key in new.foreign_keys if key._replace(name="", parent_schema="") not in added)
     defaults = tuple(pair for pair in new.defaults if pair[0] not in change.new_defaults)
     lost = change.dropped_foreign_keys or change.dropped_constraints
-    added_columns = {clause.name.lower() for clause in change.clauses if isinstance(clause, ColumnClause)}
+    added_columns = {column.name.lower() for column in change.columns}
     computed = tuple(pair for pair in new.computed or () if pair[0] not in added_columns)
     return new._replace(
         foreign_keys=keys,

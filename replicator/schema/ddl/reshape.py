@@ -183,7 +183,7 @@ def _rank(index: Index, fields: dict[str, DeclaredColumn]) -> tuple[bool, ...]:
 
 def unaltered(new: Definition, change: Alteration) -> Definition | None:
     """The definition before the alteration, if that lost nothing about the columns."""
-    columns = [clause for clause in change.clauses if isinstance(clause, ColumnClause)]
+    columns = change.columns
     uncertain = any(column.replaces or column.conditional for column in columns)
     # RENAME COLUMN loses the letter case in which the old name was declared.
     if uncertain or change.renamed or change.dropped or change.converts or change.versioned is not None:

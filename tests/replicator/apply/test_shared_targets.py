@@ -227,3 +227,38 @@ def test_extra_columns_fill_themselves_anywhere_in_the_table(servers, stack, ver
         for table, (_, filled) in extras.items():
             assert service.there(f"SELECT id, n FROM {table} WHERE {filled} ORDER BY 1") == ((1, 1), (2, 9)), table
         assert "equals the source" in service.output("trepctl", "check")
+
+
+@pytest.mark.full
+def test_a_column_is_not_added_again_while_a_new_shards_rows_may_have_lost_it(servers, stack):
+    eu, us = shards(servers, stack)
+    create = "CREATE TABLE t (id INT PRIMARY KEY, x INT)"
+    eu.sql(create, "ALTER TABLE t DROP x")
+    eu.catch_up()
+    us.sql(create, "INSERT t VALUES (1, 7)")
+    us.catch_up()
+    eu.sql("ALTER TABLE t ADD x INT")
+    stack.enter_context(running(eu, state=None))
+    wait_until(lambda: (eu.home / "service.log").exists() and "has not reached the change before it" in log_of(eu))
+    us.target.sql(re.search(r"INSERT INTO .*?\);", log_of(eu))[0])
+    settle(eu)
+    with running(us):
+        us.output("trepctl", "repair", "-y")
+    assert us.there("SELECT shard, id, x FROM t") == (("us", 1, 7),)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_running_shard_that_lags_notices_that_a_name_has_passed_to_another_column(servers, stack, mode):
+    eu, us = shards(servers, stack, mode=mode)
+    alter = "ALTER TABLE t DROP x, ADD x INT AFTER id"
+    for service in (eu, us):
+        service.sql("CREATE TABLE t (id INT PRIMARY KEY, x INT)", "ALTER TABLE t ADD KEY (id)")
+    eu.sql(alter)
+    us.sql("INSERT t VALUES (1, 3)")
+    with running(us):
+        settle(us)
+        eu.catch_up()
+        us.sql("INSERT t VALUES (2, 3)", alter)
+        settle(us)
+    listing = "SELECT id, x FROM t ORDER BY 1"
+    assert us.there(listing) == us.sql(listing) == ((1, None), (2, None))

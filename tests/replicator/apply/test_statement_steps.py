@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from replicator.apply import shared_ddl
-from replicator.apply.column_changes import ColumnChanges, definitions, reused_names
+from replicator.apply.column_changes import ColumnChanges, definitions, prerequisite, reused_names
 from replicator.apply.source_tables import SourceTables
 from replicator.apply.transforms.guards import RowGuard, StatementGuard
 from replicator.apply.transforms.kept_rows import KeptRows
@@ -188,6 +188,22 @@ def test_a_name_is_reused_if_it_passes_to_another_column(clauses, reused):
     assert reused_names([ColumnChanges.of(alter, summarize(alter)) for alter in alters]) == set(reused)
 
 
+@pytest.mark.parametrize(
+    ("clauses", "needed"),
+    [
+        (["DROP a", "ADD b INT", "ADD A INT"], (1, "a")),
+        (["CHANGE a b INT", "RENAME COLUMN c TO a"], (1, "a")),
+        (["ADD a INT", "RENAME COLUMN a TO b", "MODIFY b BIGINT"], (1, "b")),
+        (["DROP a", "ADD a INT", "MODIFY a BIGINT"], (2, "a")),
+        (["DROP a", "RENAME COLUMN b TO B", "MODIFY b INT, ADD c INT"], None),
+    ],
+)
+def test_a_statement_needs_the_one_that_freed_its_name_or_defined_its_column(clauses, needed):
+    alters = [statement(f"ALTER TABLE t {clause}") for clause in clauses]
+    *earlier, last = (ColumnChanges.of(alter, summarize(alter)) for alter in alters)
+    assert prerequisite(list(enumerate(earlier, 1)), last) == needed
+
+
 def in_sqlite(connection, sql, *values):
     """Stands in for the target, which holds the shared list."""
     if sql.startswith("INSERT"):
@@ -205,7 +221,9 @@ def test_shared_statements_run_once_each_and_in_order_whichever_source_leads(tog
         patch.setattr(shared_ddl, "query", in_sqlite)
         patch.setattr(shared_ddl.SharedDdl, "_locked", lambda _: nullcontext(target))
         replica, plans = SimpleNamespace(read_checkpoint=lambda *_: None), planned({}, shared=True)
-        steps = [shared_ddl.SharedDdl(f"s{n}", replica, plans).once(lambda each, *_: [each]) for n in range(3)]
+        steps = [
+            shared_ddl.SharedDdl(f"s{n}", replica, plans, lambda: None).once(lambda each, *_: [each]) for n in range(3)
+        ]
         reached, ran = [0, 0, 0], []
         for source, crashes in [*turns, *((n % 3, False) for n in range(3 * len(logged)))]:
             if (seqno := reached[source]) < len(logged):
