@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Final, NamedTuple
 
-from thl.mysql.sql import Kind
 from thl.mysql.sql.editing import Words
+from thl.mysql.sql.effects import NOT_BEFORE_A_VERB
+from thl.mysql.sql.queries import CLAUSES, NOT_ALIASES
 
 PROGRAMS: Final = frozenset({"TRIGGER", "PROCEDURE", "FUNCTION", "EVENT", "PACKAGE"})
 _TABLES: Final = frozenset({"TABLE", "TABLES", "VIEW", "SEQUENCE"})
@@ -17,33 +18,11 @@ _KINDS: Final = _TABLES | PROGRAMS | {"DATABASE", "SCHEMA", "INDEX", "USER", "RO
 _ON_LISTS: Final = frozenset({"DROP", "RENAME", "ANALYZE", "OPTIMIZE", "REPAIR", "LOCK", "FLUSH", "CHECKSUM"})
 _VERBS: Final = _ON_LISTS | {"CREATE", "ALTER"}
 _ANY_VERBS: Final = _VERBS | {"GRANT", "REVOKE"}
-_BEFORE_A_NAME: Final = frozenset(
-    {
-        "IF",
-        "NOT",
-        "EXISTS",
-        "LOW_PRIORITY",
-        "HIGH_PRIORITY",
-        "DELAYED",
-        "IGNORE",
-        "INTO",
-        "TABLE",
-        "LATERAL",
-        "TO",
-        "AS",
-    }
-)
-_CLAUSES: Final = frozenset(
-    {"WHERE", "SET", "GROUP", "HAVING", "ORDER", "LIMIT", "WINDOW", "UNION", "EXCEPT", "INTERSECT", "RETURNING", "INTO"}
-)
+_MODIFIERS: Final = frozenset({"LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE"})
+_BEFORE_A_NAME: Final = _MODIFIERS | {"IF", "NOT", "EXISTS", "INTO", "TABLE", "LATERAL", "TO", "AS"}
+_CLAUSES: Final = CLAUSES | {"INTO"}
 _NO_NAMES: Final = frozenset({"SELECT", "WITH", "VALUES", "DUAL", "COLUMN", "INDEX", "KEY", "FROM", "JSON_TABLE", "ON"})
-_NO_ALIASES: Final = (
-    _CLAUSES
-    | _NO_NAMES
-    | {"JOIN", "STRAIGHT_JOIN", "USING", "INNER", "CROSS", "LEFT", "RIGHT", "NATURAL", "USE", "FORCE", "IGNORE"}
-    | {"FOR", "LOCK", "END", "PROCEDURE", "OFFSET", "FETCH"}
-)
-_NOT_BEFORE_A_VERB: Final = frozenset({"FOR", "KEY", "ON", "BEFORE", "AFTER", "OR"})
+_NO_ALIASES: Final = NOT_ALIASES | _NO_NAMES | {"INTO", "END", "PROCEDURE", "OFFSET", "FETCH"}
 
 
 class Role(Enum):
@@ -95,7 +74,7 @@ class References:
         return self.words.keywords[index] if 0 <= index < len(self.words.tokens) else ";"
 
     def _is_name(self, index: int) -> bool:
-        return index < len(self.words.tokens) and self.words.tokens[index].kind in (Kind.WORD, Kind.QUOTED)
+        return index < len(self.words.tokens) and self.words.tokens[index].is_name
 
     def _read(self, index: int) -> int:
         """Takes the name or symbol at `index`, and returns the index after it."""
@@ -211,7 +190,7 @@ class References:
     def _query_word(self, index: int, keyword: str) -> bool:
         """Takes it if it is part of a query."""
         level, before, following = self._levels[-1], self._keyword(index - 1), self._keyword(index + 1)
-        is_verb = before not in _NOT_BEFORE_A_VERB
+        is_verb = before not in NOT_BEFORE_A_VERB
         if keyword == "SELECT":
             level.query, level.has_from, level.listed = index, True, None
         elif keyword in ("INSERT", "REPLACE") and is_verb and following != "(":

@@ -9,7 +9,7 @@ from replicator.rules.plans import Plans, TablePlan
 from replicator.rules.references import PROGRAMS, Reference, References, Role
 from thl.errors import ReplicatorError
 from thl.events import Statement
-from thl.mysql.charsets import charset_of
+from thl.mysql.charsets.text import client_charset
 from thl.mysql.sql import Kind, Name, Summary
 from thl.mysql.sql.editing import Edit, Words, rewritten
 from thl.mysql.sql.quoting import quote
@@ -30,8 +30,7 @@ def unsafe(why: str) -> ReplicatorError:
 
 def written(statement: Statement, *names: str) -> bytes:
     """A dotted name, in quotes and in the statement's character set."""
-    text = quote(*names)
-    charset = charset_of(int(statement.options.get("character_set_client", 0)), statement.family) or "utf8"
+    text, charset = quote(*names), client_charset(statement)
     if text.isascii() or charset.startswith("utf8"):
         return text.encode()
     raise unsafe(f"it is in character set {charset}, and the name {text} is not ASCII")

@@ -109,8 +109,7 @@ def at(schemas: Schemas, seqno: int) -> StoredCode:
 def _create(schemas: Schemas, statement: Statement, summary: Summary) -> None:
     reader, name = TokenReader(statement), summary.objects[0]
     replaces = summary.verb == "ALTER" or reader.at("CREATE", "OR")
-    reader.skip_to({summary.kind})
-    reader.next()
+    reader.skip_past(summary.kind)
     optional = reader.take("IF", "NOT", "EXISTS")
     if optional and schemas.versions.get(_GROUP, _key(schemas, summary.kind, name)):
         return

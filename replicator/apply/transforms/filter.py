@@ -6,7 +6,8 @@ from typing import Final
 from replicator.rules.filters import Filter
 from thl.errors import ReplicatorError
 from thl.events import STATEMENT_END, Change, Event, FileBlock, Rows, Statement
-from thl.mysql.sql import Name, Summary, TokenReader, summarize, tokens
+from thl.mysql.sql import Name, Summary, TokenReader, summarize
+from thl.mysql.sql.editing import mentions
 from thl.mysql.sql.secrets import error_detail
 from thl.mysql.sql.stored_code import StoredCode
 
@@ -70,49 +71,36 @@ class TableFilter:
 
     def _refuse_unnamed_writes(self, statement: Statement, summary: Summary, seqno: int) -> None:
         """A statement log has no trace of what a trigger, function or view made a statement write."""
-        if summary.verb in ("CREATE", "ALTER", "DROP") and not (summary.kind == "TABLE" and _selects(statement)):
+        if summary.verb in ("CREATE", "ALTER", "DROP") and not (
+            summary.kind == "TABLE" and mentions(statement, "SELECT")
+        ):
             return
         for table, code in self._stored_code_at(seqno).unnamed_writes(statement, summary):
             if self._wanted.wants(*table):
                 raise _mixed(statement, seqno, f"changes {table}, through {code}, by way of {summary.objects[0]}")
 
 
-def _selects(statement: Statement) -> bool:
-    return any(token.keyword == "SELECT" for token in tokens(statement))
-
-
 def _takes_rows(statement: Statement, summary: Summary) -> bool:
     """A view or a CREATE TABLE ... LIKE needs only another table's definition."""
-    return summary.kind != "VIEW" and (summary.verb != "CREATE" or _selects(statement))
+    return summary.kind != "VIEW" and (summary.verb != "CREATE" or mentions(statement, "SELECT"))
 
 
 def _narrowed(statement: Statement, wanted: Sequence[Name]) -> Statement:
     """A statement on a list of tables, with only the wanted ones, as they were written."""
     reader, sql = TokenReader(statement), statement.sql
-    reader.skip_to({"TABLE", "TABLES", "VIEW", "SEQUENCE"})
-    reader.next()
+    reader.skip_past("TABLE", "TABLES", "VIEW", "SEQUENCE")
     reader.take("IF", "EXISTS")
-    start = reader.peek().start
-    listed = [written_name(reader)]
+    start, listed = reader.peek().start, [reader.written_name()]
     while reader.take(","):
-        listed.append(written_name(reader))
-    kept = b", ".join(sql[place] for name, place in listed if name in wanted)
-    return statement._replace(sql=sql[:start] + kept + sql[listed[-1][1].stop :])
-
-
-def written_name(reader: TokenReader) -> tuple[Name, slice]:
-    """Reads the next name, and gives its place in the statement too."""
-    start = reader.peek().start
-    reader.take(".")
-    end = reader.peek(2 if reader.peek(1).keyword == "." else 0).end
-    return reader.name(), slice(start, end)
+        listed.append(reader.written_name())
+    kept = b", ".join(text for name, text in listed if name in wanted)
+    return statement._replace(sql=sql[:start] + kept + sql[reader.offset :])
 
 
 def if_exists(statement: Statement, kind: str) -> Statement:
     """A DROP of a trigger or view does not name its tables, so a filtered target may never have had it."""
     reader = TokenReader(statement)
-    reader.skip_to({kind})
-    end = reader.next().end
+    end = reader.skip_past(kind).end
     if reader.at("IF", "EXISTS"):
         return statement
     return statement._replace(sql=statement.sql[:end] + b" IF EXISTS " + statement.sql[end:].lstrip())

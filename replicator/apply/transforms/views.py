@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Final
 
-from replicator.apply.transforms.filter import if_exists, written_name
+from replicator.apply.transforms.filter import if_exists
 from replicator.rules.filters import Filter
 from thl.events import Change, Event, Statement
 from thl.mysql.sql import Name, Summary, TokenReader, summarize
@@ -84,15 +84,12 @@ class Views:
         if summary.verb != "ALTER" or not self._lacks(summary.objects[:1], ()):
             return statement
         reader = TokenReader(statement)
-        reader.skip_to({"ALTER"})
-        verb = reader.next()
+        verb = reader.skip_past("ALTER")
         return statement._replace(sql=statement.sql[: verb.start] + b"CREATE" + statement.sql[verb.end :])
 
 
 def _drop(statement: Statement) -> Statement:
     """Of the view that a statement defines, so that the target does not keep its older definition."""
     reader = TokenReader(statement)
-    reader.skip_to({"VIEW"})
-    reader.next()
-    _, place = written_name(reader)
-    return statement._replace(sql=b"DROP VIEW IF EXISTS " + statement.sql[place])
+    reader.skip_past("VIEW")
+    return statement._replace(sql=b"DROP VIEW IF EXISTS " + reader.written_name()[1])

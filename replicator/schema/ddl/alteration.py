@@ -58,8 +58,7 @@ def _partition_command(reader: TokenReader, change: Alteration) -> bool:
     if reader.take("CONVERT", "TABLE"):
         change.absorbed = reader.name()
     elif reader.take("CONVERT", "PARTITION"):
-        reader.skip_to({"TABLE"})
-        reader.next()
+        reader.skip_past("TABLE")
         change.split_off = reader.name()
     else:
         return reader.peek(1).keyword == "PARTITION"

@@ -6,7 +6,7 @@ from typing import Final
 from replicator.schema.ddl.constraints import inputs_ahead, read_default, read_reference
 from replicator.schema.ddl.datatypes import DataType, read_charset, read_integer, read_type
 from replicator.schema.definition import PRIMARY, DeclaredColumn, ForeignKey, Index
-from thl.mysql.sql import Kind, TokenReader, UnreadableError
+from thl.mysql.sql import TokenReader, UnreadableError
 from thl.mysql.sql.column_references import source_made_key
 from thl.tables import Family
 
@@ -208,7 +208,7 @@ class Elements:
 
 def _take_vector(reader: TokenReader) -> bool:
     """Passes the word VECTOR if it begins MariaDB's VECTOR [INDEX] [name] (column), and not a column of that name."""
-    named = reader.peek(2).keyword == "(" and reader.peek(3).kind in (Kind.WORD, Kind.QUOTED)
+    named = reader.peek(2).keyword == "(" and reader.peek(3).is_name
     named = named and reader.peek(1).keyword not in ("ENUM", "SET") and not reader.peek(3).text[:1].isdigit()
     return (named or reader.peek(1).keyword in ("INDEX", "KEY", "IF", "(")) and reader.take("VECTOR")
 
@@ -223,7 +223,7 @@ def refuse_query(reader: TokenReader) -> None:
 
 def read_column_name(reader: TokenReader) -> str:
     name = reader.identifier()
-    while reader.at(".") and reader.peek(1).kind in (Kind.WORD, Kind.QUOTED):  # 5.7 allows table.column
+    while reader.at(".") and reader.peek(1).is_name:  # 5.7 allows table.column
         reader.next()
         name = reader.identifier()
     return name

@@ -111,8 +111,7 @@ def _past_kind(statement: Statement, *words: str) -> tuple[TokenReader, bool]:
     reader = TokenReader(statement)
     reader.skip_settings()
     replaces = reader.at("CREATE", "OR", "REPLACE")
-    reader.skip_to(words)
-    reader.next()
+    reader.skip_past(*words)
     return reader, replaces
 
 

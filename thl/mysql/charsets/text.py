@@ -81,13 +81,16 @@ def decode(data: bytes, charset: str) -> str:
     return decoder(charset)(data)
 
 
-def statement_text(statement: Statement) -> str:
-    """Bytes that are not text in the client's character set, as in a binary literal, survive as surrogate escapes."""
+def client_charset(statement: Statement) -> str:
+    """The character set of its text."""
     collation = statement.options.get("character_set_client")
     charset = charset_of(collation, statement.family) if isinstance(collation, int) else None
-    if charset is None or charset.startswith(("ucs2", "utf16", "utf32")):  # no client can use those
-        charset = "utf8mb4"
-    return decoder(charset, "surrogateescape")(statement.sql)
+    return "utf8mb4" if not charset or charset.startswith(("ucs2", "utf16", "utf32")) else charset  # no client's
+
+
+def statement_text(statement: Statement) -> str:
+    """Bytes that are not text in the client's character set, as in a binary literal, survive as surrogate escapes."""
+    return decoder(client_charset(statement), "surrogateescape")(statement.sql)
 
 
 @cache

@@ -10,8 +10,7 @@ from thl.mysql.sql.reader import Name
 from thl.mysql.sql.summary import Summary, summarize
 
 _WRITES: Final = frozenset({"INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD"})
-_NOT_BEFORE_A_VERB: Final = frozenset({"FOR", "KEY", "ON", "BEFORE", "AFTER", "OR", "."})
-_NAMES: Final = (Kind.WORD, Kind.QUOTED)
+NOT_BEFORE_A_VERB: Final = frozenset({"FOR", "KEY", "ON", "BEFORE", "AFTER", "OR", "."})
 
 
 class Write(NamedTuple):
@@ -53,7 +52,7 @@ def calls(statement: Statement) -> list[Name]:
     found: list[Name] = []
     words = [*tokens(statement), Token(Kind.SYMBOL, "", 0, 0)]
     for index, (token, following) in enumerate(pairwise(words)):
-        if token.kind in _NAMES and following.keyword != ".":
+        if token.is_name and following.keyword != ".":
             qualified = index >= 2 and words[index - 1].keyword == "."
             before = words[index - 3] if qualified else words[index - 1]
             if following.keyword == "(" or before.keyword == "CALL":
@@ -64,6 +63,6 @@ def calls(statement: Statement) -> list[Name]:
 def _is_verb(words: list[Token], index: int) -> bool:
     """INSERT() and REPLACE() are functions too, and UPDATE is part of several clauses."""
     keyword = words[index].keyword
-    if keyword not in _WRITES or (index and words[index - 1].keyword in _NOT_BEFORE_A_VERB):
+    if keyword not in _WRITES or (index and words[index - 1].keyword in NOT_BEFORE_A_VERB):
         return False
     return index + 1 < len(words) and (keyword == "UPDATE" or words[index + 1].keyword != "(")

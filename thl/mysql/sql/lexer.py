@@ -8,7 +8,8 @@ from typing import Final, NamedTuple
 
 from thl.errors import ReplicatorError
 from thl.events import Statement
-from thl.mysql.charsets import charset_of, decode
+from thl.mysql.charsets import decode
+from thl.mysql.charsets.text import MULTI_BYTE, client_charset
 from thl.tables import Family
 
 
@@ -32,17 +33,15 @@ class Token(NamedTuple):
     end: int
     keyword: str = ""  # a word in capitals, or a symbol as it is
 
+    @property
+    def is_name(self) -> bool:
+        """Or a keyword, which only its place tells from a name."""
+        return self.kind in (Kind.WORD, Kind.QUOTED)
+
 
 # In these character sets a character's second byte can look like a backslash or a backtick.
-_SHIFT_JIS: Final = rb"[\x81-\x9f\xe0-\xfc][\x40-\x7e\x80-\xfc]"
-_GBK: Final = rb"[\x81-\xfe][\x40-\x7e\x80-\xfe]"
-_PAIRS: Final = {
-    "sjis": _SHIFT_JIS,
-    "cp932": _SHIFT_JIS,
-    "gbk": _GBK,
-    "gb18030": _GBK,
-    "big5": rb"[\xa1-\xf9][\x40-\x7e\xa1-\xfe]",
-}
+_PAIRS: Final = {name: MULTI_BYTE[name][2] for name in ("sjis", "cp932", "gbk", "big5")}
+_PAIRS["gb18030"] = _PAIRS["gbk"]
 _ESCAPES: Final = {
     b"0": b"\0",
     b"b": b"\b",
@@ -104,16 +103,10 @@ def comment_starts(statement: Statement) -> Iterator[int]:
 
 def _syntax(statement: Statement) -> tuple[str, bytes, bool, re.Pattern[bytes]]:
     """Its character set, the pattern of that set's two-byte characters, whether backslashes escape, and its grammar."""
-    charset, modes = _client_charset(statement), sql_mode(statement)
+    charset, modes = client_charset(statement), sql_mode(statement)
     pair, backslashes = _PAIRS.get(charset, b""), "NO_BACKSLASH_ESCAPES" not in modes
     grammar = _grammar(pair, statement.family, "ANSI_QUOTES" in modes, "MSSQL" in modes, backslashes)
     return charset, pair, backslashes, grammar
-
-
-def _client_charset(statement: Statement) -> str:
-    collation = statement.options.get("character_set_client")
-    charset = charset_of(collation, statement.family) if isinstance(collation, int) else None
-    return charset if charset and charset != "binary" else "utf8mb4"
 
 
 def _text(data: bytes, charset: str) -> str:

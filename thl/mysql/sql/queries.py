@@ -4,20 +4,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Final
 
-from thl.mysql.sql.lexer import Kind
 from thl.mysql.sql.reader import Name, TokenReader
 
 _JOINS: Final = frozenset({"JOIN", "STRAIGHT_JOIN"})
 _QUERIES: Final = frozenset({"SELECT", "WITH", "VALUES"})
-_CLAUSES: Final = frozenset(
+CLAUSES: Final = frozenset(
     {"WHERE", "SET", "GROUP", "HAVING", "ORDER", "LIMIT", "WINDOW", "UNION", "EXCEPT", "INTERSECT", "RETURNING"}
 )
-_NOT_ALIASES: Final = (
-    _CLAUSES
+NOT_ALIASES: Final = (
+    CLAUSES
     | _JOINS
     | {"ON", "USING", "INNER", "CROSS", "LEFT", "RIGHT", "NATURAL", "USE", "FORCE", "IGNORE", "FOR", "FROM", "LOCK"}
 )
-_NAMES: Final = (Kind.WORD, Kind.QUOTED)
 
 
 @dataclass
@@ -53,14 +51,14 @@ class TableFinder:
             keyword = token.keyword
             if len(levels) == 1 and keyword in until:
                 return
-            if level.table_next and token.kind in _NAMES and keyword not in _QUERIES:
+            if level.table_next and token.is_name and keyword not in _QUERIES:
                 level.table_next = keyword in ("LATERAL", "OJ", "TABLE")
                 if level.table_next or keyword == "DUAL" or reader.peek(1).keyword == "(":
                     reader.next()
                 else:
                     self._table(level.outer)
                 continue
-            if token.kind in _NAMES and reader.peek(1).keyword == "AS" and reader.peek(2).keyword == "(":
+            if token.is_name and reader.peek(1).keyword == "AS" and reader.peek(2).keyword == "(":
                 self._expressions.add(Name(reader.statement.schema, token.text))
             self._step(levels, reader.next().keyword)
 
@@ -72,13 +70,13 @@ class TableFinder:
             levels.append(_Level(level.outer and nested, False, nested, nested))
         elif keyword == ")" and len(levels) > 1:
             levels.pop()
-        elif keyword == "." and reader.peek().kind in _NAMES:
+        elif keyword == "." and reader.peek().is_name:
             reader.next()  # a column may be named like a keyword
         elif keyword in _QUERIES:
             levels[-1] = _Level(False, True)
             while reader.take_any("ALL", "DISTINCT", "HIGH_PRIORITY", "STRAIGHT_JOIN", "RECURSIVE"):
                 pass
-            if keyword == "WITH" and reader.peek().kind in _NAMES and reader.peek(1).keyword == "(":
+            if keyword == "WITH" and reader.peek().is_name and reader.peek(1).keyword == "(":
                 self._expressions.add(Name(reader.statement.schema, reader.next().text))
         elif keyword == "FOR":
             reader.take_any("JOIN", "ORDER", "GROUP")  # of an index hint
@@ -86,7 +84,7 @@ class TableFinder:
             level.listing = level.table_next = True
         elif keyword == "," and level.listing:
             level.table_next = True
-        elif keyword in _CLAUSES or keyword in ("UPDATE", "INTO"):
+        elif keyword in CLAUSES or keyword in ("UPDATE", "INTO"):
             level.listing = level.table_next = False
 
     def _table(self, own: bool) -> None:
@@ -95,7 +93,7 @@ class TableFinder:
         if reader.take("PARTITION"):
             reader.skip()
         reader.take("AS")
-        aliased = reader.peek().kind in _NAMES and reader.peek().keyword not in _NOT_ALIASES
+        aliased = reader.peek().is_name and reader.peek().keyword not in NOT_ALIASES
         alias = reader.next().text if aliased else name.name
         self._seen.append(name)
         if own:
@@ -114,8 +112,7 @@ class TableFinder:
             self.scan()
 
     def load(self) -> None:
-        self._reader.skip_to({"TABLE"})
-        self._reader.expect("TABLE")
+        self._reader.skip_past("TABLE")
         self.written.append(self._reader.name())
 
     def update(self) -> None:

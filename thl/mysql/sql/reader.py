@@ -79,7 +79,7 @@ class TokenReader:
         return UnreadableError(f"unknown syntax at byte {self.peek().start}")
 
     def identifier(self) -> str:
-        if self.peek().kind not in (Kind.WORD, Kind.QUOTED):
+        if not self.peek().is_name:
             raise self.unexpected()
         return self.next().text
 
@@ -91,6 +91,11 @@ class TokenReader:
             self.next()
             return Name(first, self.identifier())
         return Name(self.statement.schema if schema is None else schema, first)
+
+    def written_name(self) -> tuple[Name, bytes]:
+        """As `name`, and the text in which the statement has it."""
+        start, name = self.peek().start, self.name()
+        return name, self.statement.sql[start : self.offset]
 
     def skip(self) -> None:
         """Passes one token, or a whole group in parentheses."""
@@ -104,11 +109,15 @@ class TokenReader:
         while not self.done and self.peek().keyword not in keywords:
             self.skip()
 
+    def skip_past(self, *keywords: str) -> Token:
+        """Passes and returns the first of these keywords outside parentheses."""
+        self.skip_to(keywords)
+        return self.next()
+
     def skip_settings(self) -> None:
         """Passes MariaDB's SET STATEMENT ... FOR."""
         while self.take("SET", "STATEMENT"):
-            self.skip_to({"FOR"})
-            self.expect("FOR")
+            self.skip_past("FOR")
 
     def skip_wait(self) -> None:
         """Passes MariaDB's WAIT n or NOWAIT."""

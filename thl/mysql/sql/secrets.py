@@ -122,7 +122,7 @@ class _Clause:
             or keyword == "CHALLENGE_RESPONSE"
         ):
             self._authenticates = True
-        if self._writes and token.kind in (Kind.WORD, Kind.QUOTED) and token.text.lower() in _TABLES:
+        if self._writes and token.is_name and token.text.lower() in _TABLES:
             self.writes_secrets |= (earlier.text if last.keyword == "." else schema).lower() == "mysql"
 
     def hides_comment(self, text: bytes) -> bool:

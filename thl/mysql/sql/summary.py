@@ -108,8 +108,7 @@ class _Summarizer:
             unnamed = self.verb == "ALTER" and self._at_database_option()
             self.objects.append(Name(reader.statement.schema if unnamed else reader.identifier(), ""))
         elif self.kind == "INDEX":
-            reader.skip_to({"ON"})
-            reader.expect("ON")
+            reader.skip_past("ON")
             self.objects.append(reader.name())
         elif (self.verb, self.kind) == ("RENAME", "TABLE"):
             self.objects += (name for step in rename_steps(reader.statement) for name in (step.old, step.new))
@@ -152,8 +151,7 @@ class _Summarizer:
         name = reader.name()
         self.objects.append(name)
         if self.kind == "TRIGGER":
-            reader.skip_to({"ON"})
-            reader.expect("ON")
+            reader.skip_past("ON")
             self.objects.append(reader.name(name.schema))
         elif self.verb == "ALTER" and self.kind in ("TABLE", "EVENT"):
             self._alterations()

@@ -26,10 +26,8 @@ def guarded(create_trigger: Statement) -> Statement:
 
 def is_guarded(create_trigger: Statement) -> bool:
     words = Words(create_trigger)
-    body = _body(words)
-    return bool(body) and words.sql[words.tokens[body.start - 1].end :].lstrip().upper().startswith(
-        GUARD.upper().encode()
-    )
+    text = words.sql[words.tokens[body.start - 1].end :] if (body := _body(words)) else b""
+    return text.lstrip().upper().startswith(GUARD.upper().encode())
 
 
 def _body(words: Words) -> range:
