@@ -97,7 +97,7 @@ def _admit_checkpoint(config: Config, thl: Log, stored: Checkpoint) -> None:
         return
     from replicator.relay.client import Upstream
 
-    with Upstream(config.source, lambda: None) as upstream:
+    with Upstream(config.source) as upstream:
         upstream.require(upstream.offer(), start.log_id, start.next_seqno)
 
 
@@ -114,9 +114,9 @@ def _admit_to_log(config: Config, target: TargetConfig, thl: Log) -> None:
 def _admit_to_upstream(source: ThlSource, target: TargetConfig) -> None:
     from replicator.relay.client import Upstream
 
-    with Upstream(source, lambda: None) as upstream:
+    with Upstream(source) as upstream:
         _require_start(upstream.offer().low, f"the THL of {source.url}")
-    with Upstream(source, lambda: None) as upstream:
+    with Upstream(source) as upstream:
         _require_baseline(target, upstream.baseline())
 
 

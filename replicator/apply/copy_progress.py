@@ -13,8 +13,9 @@ from thl.events import Event, Statement
 from thl.log import Log
 from thl.mysql.bookkeeping import is_bookkeeping, state_schema
 from thl.mysql.client.errors import explained
+from thl.mysql.client.listing import present
 from thl.mysql.client.login import connect
-from thl.mysql.client.server import Connection, query
+from thl.mysql.client.server import Connection
 from thl.mysql.sql import Name, summarize
 
 
@@ -53,11 +54,7 @@ def admit(thl: Log, service: str, target: TargetConfig) -> None:
 
 def occupied(connection: Connection, tables: Sequence[Name]) -> str:
     """Why that server cannot take a snapshot of these tables, or "" if it can."""
-    [(caseless,)] = query(connection, "SELECT @@lower_case_table_names")
-    fold = str.lower if caseless else str
-    listing = "SELECT CAST(table_schema AS BINARY), CAST(table_name AS BINARY) FROM information_schema.tables"
-    present = {(fold(schema.decode()), fold(name.decode())) for schema, name in query(connection, listing)}
-    if not (taken := [name for name in tables if (fold(name.schema), fold(name.name)) in present]):
+    if not (taken := present(connection, tables)):
         return ""
     return (
         f"It already has {some(taken)}, and a snapshot replaces nothing. "

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from replicator.rules.foreign_keys import ForeignKey, read_foreign_keys
 from thl.mysql.client.catalogue import TargetColumn, describe
 from thl.mysql.client.errors import explained
-from thl.mysql.client.listing import list_tables
+from thl.mysql.client.listing import present
 from thl.mysql.client.login import Login, connect
 from thl.mysql.client.programs import list_programs
-from thl.mysql.client.server import Connection, identify, query, query_text
+from thl.mysql.client.server import Connection, query, query_text
 from thl.mysql.sql import Name
 
 _OF_TABLE = "table_schema = %s AND table_name = %s"
@@ -49,9 +49,7 @@ class TargetCatalogue:
     def present(self, tables: Sequence[Name]) -> set[Name]:
         """Those of these tables and views that are there."""
         with connected(self._login, "listing the tables") as connection:
-            fold = identify(connection).fold
-            found = {fold(table.name) for table in list_tables(connection)}
-        return {name for name in tables if fold(name) in found}
+            return present(connection, tables)
 
     def programs(self, wanted: Sequence[tuple[str, Name]]) -> list[tuple[str, Name]]:
         """Those of these routines and events, each with its kind, that are there."""

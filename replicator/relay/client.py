@@ -35,7 +35,7 @@ class Offer(NamedTuple):
 class Upstream:
     """A connection to the upstream, for one request. `pulse` is called in long reads, and may raise to end one."""
 
-    def __init__(self, source: ThlSource, pulse: Callable[[], None]) -> None:
+    def __init__(self, source: ThlSource, pulse: Callable[[], None] = lambda: None) -> None:
         self._source, self._pulse, self._url = source, pulse, urlsplit(source.url)
         self._response: http.client.HTTPResponse | None = None
         self._connection = http.client.HTTPConnection(self._url.netloc, timeout=DEAD_AFTER_S)
@@ -96,7 +96,7 @@ class Upstream:
             with self._explained():
                 return Baseline.from_dict(json.load(response))
         except (ValueError, KeyError, TypeError, RecursionError):
-            raise RetryableError("A message from the upstream was damaged on its way.") from None
+            raise RetryableError(protocol.DAMAGED) from None
 
     def read(self) -> Frame | protocol.Note:
         message = protocol.decode(self._exactly)

@@ -17,6 +17,7 @@ PULSE_S: Final = 1  # the longest that an upstream stays silent
 NAME_HEADER: Final = "Downstream-Name"
 SEQNO_HEADER: Final = "Downstream-Next-Seqno"  # the first that it has not stored
 PAYLOAD_HEADER: Final = "Downstream-THL-Version"  # the latest frames that it reads; without this, version 1
+DAMAGED: Final = "A message from the upstream was damaged on its way."
 
 _HEADER: Final = struct.Struct(">cI")  # kind, length
 _FRAME, _NOTE = b"F", b"N"
@@ -53,4 +54,4 @@ def decode(read: Callable[[int], bytes]) -> Frame | Note:
             return unpack_frame(zstandard.ZstdDecompressor().decompress(body))
     except (ValueError, RecursionError, zstandard.ZstdError):
         pass
-    raise RetryableError("A message from the upstream was damaged on its way.")
+    raise RetryableError(DAMAGED)

@@ -86,7 +86,7 @@ class Relay(ExtractionStage):
             while not last:
                 last = ended.wait(_REPORT_EVERY_S)
                 if (stored := writer.next_seqno) > reported:
-                    with suppress(ReplicatorError), Upstream(source, lambda: None) as upstream:
+                    with suppress(ReplicatorError), Upstream(source) as upstream:
                         upstream.report(_own_name(self._config), stored)
                         reported = stored
 

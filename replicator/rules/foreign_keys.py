@@ -1,13 +1,12 @@
 """A server's foreign keys, and the rule that no filter or rule may cut through one that cascades."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Final, NamedTuple
 
 from replicator.rules.filters import Filter
 from replicator.rules.plans import Plans, TablePlan
 from thl.errors import ReplicatorError
-from thl.mysql.client.server import Connection, query
+from thl.mysql.client.server import Connection, query_text
 from thl.mysql.sql import Name
 
 _CHANGE_CHILD_ROWS: Final = ("CASCADE", "SET NULL")
@@ -42,36 +41,25 @@ class ForeignKey(NamedTuple):
 
 
 def read_foreign_keys(connection: Connection) -> list[ForeignKey]:
-    def rows(listing: str) -> list[list[str]]:
-        found = query(connection, listing)
-        return [[value.decode() if isinstance(value, bytes) else value for value in row] for row in found]
-
-    keys = rows(
+    listed = query_text(
+        connection,
         "SELECT constraint_schema, table_name, constraint_name, unique_constraint_schema, referenced_table_name,"
-        " delete_rule, update_rule FROM information_schema.referential_constraints"
+        " delete_rule, update_rule FROM information_schema.referential_constraints",
     )
-    if not keys:
-        return []
-    columns: dict[tuple[str, ...], tuple[str, ...]] = defaultdict(tuple)
-    own: dict[tuple[str, ...], tuple[str, ...]] = defaultdict(tuple)
-    for *key, column, own_column in rows(
-        "SELECT table_schema, table_name, constraint_name, referenced_column_name, column_name"
+    keys = {
+        (schema, table, name): ForeignKey(name, Name(schema, table), Name(parent_schema, parent), (), *actions)
+        for schema, table, name, parent_schema, parent, *actions in listed
+    }
+    listing = (
+        "SELECT table_schema, table_name, constraint_name, column_name, referenced_column_name"
         " FROM information_schema.key_column_usage WHERE referenced_column_name IS NOT NULL"
-    ):
-        columns[tuple(key)] += (column.lower(),)
-        own[tuple(key)] += (own_column.lower(),)
-    return [
-        ForeignKey(
-            name,
-            Name(schema, table),
-            Name(parent_schema, parent),
-            columns[schema, table, name],
-            on_delete,
-            on_update,
-            own[schema, table, name],
-        )
-        for schema, table, name, parent_schema, parent, on_delete, on_update in keys
-    ]
+    )
+    for schema, table, name, ours, theirs in query_text(connection, listing) if keys else ():
+        if key := keys.get((schema, table, name)):
+            keys[schema, table, name] = key._replace(
+                child_columns=(*key.child_columns, ours.lower()), parent_columns=(*key.parent_columns, theirs.lower())
+            )
+    return list(keys.values())
 
 
 def as_on_source(keys: Iterable[ForeignKey], plans: Plans) -> list[ForeignKey]:

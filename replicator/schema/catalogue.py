@@ -20,12 +20,14 @@ from thl.errors import ReplicatorError
 from thl.events import Statement
 from thl.mysql.client.catalogue import definition
 from thl.mysql.client.errors import NO_SUCH_TABLE, NO_TABLE_ACCESS, PASSING, code_of
+from thl.mysql.client.grants import has_partial_revokes
 from thl.mysql.client.server import Connection, identify, query, quote
 from thl.mysql.client.session import configure
 from thl.mysql.sql import Name, TokenReader, UnreadableError
 
 _NEVER_LOGGED: Final = ("information_schema", "performance_schema")
 _NOBODY: Final = "`thl: no such name`"
+_UNREADABLE: Final = "its definition cannot be read"
 _SESSION: Final = {
     "sql_mode": "''",
     "sql_quote_show_create": "ON",
@@ -35,6 +37,8 @@ _COUNTER: Final = re.compile(rb"(\n\) ENGINE=\w+) AUTO_INCREMENT=\d+")
 
 
 class Catalogue:
+    """The source's databases and tables as they are now. Each method puts what it reads into `schemas`."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._server = identify(connection)
@@ -44,8 +48,7 @@ class Catalogue:
 
     def read_settings(self, schemas: Schemas) -> None:
         schemas.set_setting("lower_case", self._server.folds_case)
-        revokes = query(self._connection, "SHOW VARIABLES LIKE 'partial_revokes'") == [("partial_revokes", "ON")]
-        schemas.set_setting("listed", not revokes and self._sees_all_of(_NOBODY))
+        schemas.set_setting("listed", not has_partial_revokes(self._connection) and self._sees_all_of(_NOBODY))
 
     def binlogs(self) -> dict[str, int]:
         return {name: size for name, size, *_ in query(self._connection, "SHOW BINARY LOGS")}
@@ -80,12 +83,9 @@ class Catalogue:
             _, text, *view = definition(self._connection, "TABLE", *name)
         except pymysql.MySQLError as error:
             code = _refusal(error)
-            why = (
-                "the account has no SELECT privilege on it"
-                if code in NO_TABLE_ACCESS
-                else f"the source gave error {code}"
-            )
-            return None if code in NO_SUCH_TABLE else Unknown(f"its definition cannot be read: {why}")
+            if code in NO_TABLE_ACCESS:
+                return Unknown(f"{_UNREADABLE}: the account has no SELECT privilege on it")
+            return None if code in NO_SUCH_TABLE else Unknown(f"{_UNREADABLE}: the source gave error {code}")
         return None if view else self._parse(_COUNTER.sub(rb"\1", text[text.find(b" (\n  `") :]))
 
     def _parse_body(self, body: bytes) -> Known:

@@ -58,7 +58,6 @@ class TargetColumn(NamedTuple):
     precision: int | None  # digits of a number, bits of a BIT
     scale: int | None  # digits after the point, of a number or of seconds
     generated: bool
-    invisible: bool
     auto_increment: bool
     on_update: bool  # ON UPDATE CURRENT_TIMESTAMP
     virtual: bool = False  # generated, and not stored
@@ -228,7 +227,6 @@ def _column(row: tuple[Any, ...]) -> TargetColumn:
         precision=None if precision is None else int(precision),
         scale=None if scale is None else int(scale),
         generated="virtual generated" in extra or "stored generated" in extra,
-        invisible="invisible" in extra,
         auto_increment="auto_increment" in extra,
         on_update="on update" in extra,
         virtual="virtual generated" in extra,

@@ -96,12 +96,20 @@ def read_account(connection: Connection) -> Account:
     query(connection, "SET SESSION sql_quote_show_create = ON")
     grants = [line for (line,) in query_text(connection, "SHOW GRANTS")]
     [(user, connected)] = query_text(connection, "SELECT CURRENT_USER(), USER()")
-    revokes = query_text(connection, "SHOW GLOBAL VARIABLES LIKE 'partial_revokes'") == [("partial_revokes", "ON")]
-    return Account(user, grants, partial_revokes=revokes, client=connected.rpartition("@")[2])
+    return Account(user, grants, partial_revokes=has_partial_revokes(connection), client=connected.rpartition("@")[2])
 
 
 def account_name(user: str, host: str) -> str:
     return f"{quote(user)}@{quote(host)}"
+
+
+def grantee(user: str, host: str) -> str:
+    """An account's name, or a MariaDB role's, which has no host."""
+    return account_name(user, host) if host else quote(user)
+
+
+def has_partial_revokes(connection: Connection) -> bool:
+    return query_text(connection, "SHOW GLOBAL VARIABLES LIKE 'partial_revokes'") == [("partial_revokes", "ON")]
 
 
 def list_accounts(connection: Connection) -> list[tuple[str, str]]:

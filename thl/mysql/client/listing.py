@@ -1,8 +1,9 @@
 """The users' schemas and tables on a server, as far as the account can see them."""
 
+from collections.abc import Iterable
 from typing import Final, NamedTuple
 
-from thl.mysql.client.server import Connection, query, query_text
+from thl.mysql.client.server import Connection, identify, query, query_text
 from thl.mysql.sql import Name
 
 SYSTEM_SCHEMAS: Final = ("information_schema", "mysql", "performance_schema", "sys")
@@ -37,6 +38,13 @@ def list_schemas(connection: Connection) -> list[str]:
 def has_table(connection: Connection, schema: str, name: str) -> bool:
     listed = "SELECT 1 FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
     return bool(query(connection, listed, schema, name))
+
+
+def present(connection: Connection, tables: Iterable[Name]) -> set[Name]:
+    """Those of these tables and views that are there, as the server compares names."""
+    fold = identify(connection).fold
+    found = {fold(table.name) for table in list_tables(connection)}
+    return {name for name in tables if fold(name) in found}
 
 
 def list_tables(connection: Connection) -> list[Listed]:

@@ -45,7 +45,3 @@ def open_session(login: Login, **options: Any) -> Connection:
         connection.abort()
         raise
     return connection
-
-
-def close(connection: Connection) -> None:
-    connection.abort()
