@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import takewhile
 
 from replicator.schema.ddl.alteration import Alteration
 from replicator.schema.definition import PRIMARY, UNDECLARED, Computed, Declarations, Definition, ForeignKey
 from replicator.schema.matching import logged_fields
 from replicator.schema.schemas import Known, Schemas, known
-from replicator.schema.versions import count_until
+from replicator.schema.versions import between_ddl
 from thl.declared import Cascade, Declared, Reference
 from thl.mysql.comparison import is_hidden_name
 from thl.mysql.sql import Name
@@ -82,10 +81,7 @@ def _keys_to(schemas: Schemas, parent: Name, child: Name, table: Definition) -> 
 
 def definition_at(schemas: Schemas, name: Name, seqno: int) -> Definition | None:
     """After that seqno. Where that is not certain, what was learned before the table's next DDL holds too."""
-    versions = schemas.table_versions(name)
-    count = count_until(versions, seqno)
-    later = takewhile(lambda version: not version.by_ddl, map(versions.__getitem__, range(count, len(versions))))
-    values = (known(version.packed) for version in (*versions[count - 1 : count], *later))
+    values = map(known, between_ddl(schemas.table_versions(name), seqno))
     definitions = [value for value in values if isinstance(value, Definition)]
     return max(definitions, key=lambda each: (each.declared.certain, each.declared.computed is not None), default=None)
 

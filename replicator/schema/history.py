@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Mapping
 from functools import lru_cache
-from itertools import groupby, takewhile
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Final
 
@@ -18,7 +18,7 @@ from replicator.schema.definition import Computed, Definition, Unknown
 from replicator.schema.journal import Journal
 from replicator.schema.overrides import Overrides
 from replicator.schema.schemas import Schemas, known
-from replicator.schema.versions import Version, Versions, count_until
+from replicator.schema.versions import BEFORE_ALL, Version, Versions, between_ddl, count_until
 from thl.declared import Declared
 from thl.events import Statement
 from thl.log import Keyring, Log
@@ -30,7 +30,6 @@ from thl.tables import Column, Family, Table
 log = logging.getLogger(__name__)
 
 KEPT_VERSIONS: Final = 50_000  # superseded ones; past twice as many, the oldest go
-_BEFORE_ALL: Final = -2
 _CACHED_STORED_CODE: Final = 8  # versions of it: each target may be at another
 # Going back to the catalogue may take this long at a stretch, and from then on this share of the time.
 _BACKFILL_BURST_S: Final = 30
@@ -69,12 +68,12 @@ class SchemaHistory:
         self._supplied.reseal()
         schemas, reload = self._schemas, self.reload_requested
         with self._lock:
-            self._rewind(next_seqno if self._continues(next_seqno, log_id) else _BEFORE_ALL)
+            self._rewind(next_seqno if self._continues(next_seqno, log_id) else BEFORE_ALL)
             schemas.seqno, self._has_source = next_seqno - 1, source is not None
             if schemas.setting("log_id") is None:
                 schemas.set_setting("log_id", log_id)
                 schemas.set_setting("floor", next_seqno - 1)
-        first = schemas.setting("lower_case") is None
+        first = not self.has_read_catalogue()
         whole = first or reload or not schemas.setting("declared")
         if source and (whole or self._wanted):
             began = time.monotonic()
@@ -114,7 +113,7 @@ class SchemaHistory:
     def discard(self) -> None:
         """Call before extraction skips part of the binlog, which may hold DDL. The next `resume` starts afresh."""
         with self._lock:
-            self._rewind(_BEFORE_ALL)
+            self._rewind(BEFORE_ALL)
         self._asked.clear()
         self._write()
 
@@ -236,7 +235,7 @@ class SchemaHistory:
                 schemas.versions = schemas.versions.folded(floor)
                 self._stored_code.cache_clear()
                 schemas.set_setting("floor", max(floor, schemas.setting("floor")))
-                self._saved, self._drop_from = 0, _BEFORE_ALL
+                self._saved, self._drop_from = 0, BEFORE_ALL
 
     # Events that are already in the THL
 
@@ -246,7 +245,9 @@ class SchemaHistory:
             return table
         with self._lock:
             name, schemas = Name(table.schema, table.name), self._schemas
-            return _filled(table, *self._overrides.find(schemas, name, seqno), *_between_ddl(schemas, name, seqno))
+            is_followed = self.has_read_catalogue() and seqno > schemas.setting("floor")
+            learned = between_ddl(schemas.table_versions(name), seqno) if is_followed else []
+            return _filled(table, *self._overrides.find(schemas, name, seqno), *learned)
 
     def declared_at(self, name: Name, seqno: int) -> Declared:
         """A table's cascades, defaults and BOOLEAN columns after that seqno."""
@@ -347,16 +348,6 @@ class SchemaHistory:
     def unnamed(self) -> list[dict[str, Any]]:
         with self._lock:
             return report.unnamed(self._schemas)
-
-
-def _between_ddl(schemas: Schemas, name: Name, seqno: int) -> list[bytes]:
-    """All that was ever known of a table between the DDL before `seqno` and the DDL after it."""
-    if schemas.setting("lower_case") is None or seqno <= schemas.setting("floor"):
-        return []
-    versions = schemas.table_versions(name)
-    count = count_until(versions, seqno)
-    later = takewhile(lambda version: not version.by_ddl, map(versions.__getitem__, range(count, len(versions))))
-    return [version.packed for version in (*versions[count - 1 : count], *later)]
 
 
 @lru_cache(4096)  # the same object each time, because readers cache by a table's identity

@@ -62,11 +62,8 @@ class Overrides:
                 old, new = history.table(name), override.schemas.table(name)
                 gap = not (isinstance(old, Definition) and old.complete) or history.unnamed(name)
                 corrects = any(earlier.schemas.table(name) == old for earlier in overrides[:number])
-                if (
-                    isinstance(new, Definition)
-                    and (gap or corrects)
-                    and override.still_holds(history, name, history.seqno)
-                ):
+                holds = isinstance(new, Definition) and override.still_holds(history, name, history.seqno)
+                if holds and (gap or corrects):
                     history.set_table(name, new)
         history.set_setting("supplied", len(overrides))
 

@@ -32,6 +32,8 @@ def follow(schemas: Schemas, statement: Statement, summary: Summary) -> None:
 
 
 class _Forwards:
+    """Follows one statement. It keeps each session's temporary tables, since they hide others of their name."""
+
     def __init__(self, schemas: Schemas, statement: Statement) -> None:
         self.schemas, self.statement = schemas, statement
         self.session = f"{_TEMPORARY}{statement.thread_id}"
@@ -134,10 +136,8 @@ class _Forwards:
 
 
 def _lose(schemas: Schemas, name: Name, reason: str, statement: Statement) -> None:
-    text = (
-        statement_text(redacted(statement._replace(sql=statement.sql[:_KEPT_BYTES]))).encode(errors="replace").decode()
-    )
-    _forget(schemas, name, Unknown(reason, text, schemas.seqno))
+    text = statement_text(redacted(statement._replace(sql=statement.sql[:_KEPT_BYTES])))
+    _forget(schemas, name, Unknown(reason, text.encode(errors="replace").decode(), schemas.seqno))
 
 
 def _forget(schemas: Schemas, name: Name, unknown: Unknown) -> None:

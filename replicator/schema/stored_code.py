@@ -1,12 +1,12 @@
 """Keeps the source's triggers, routines and views by seqno, from its catalogue and its logged statements."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Final
 
+from replicator.schema.ddl.operations import DML
 from replicator.schema.schemas import Schemas
-from replicator.schema.versions import count_until
+from replicator.schema.versions import BEFORE_ALL, count_until
 from thl.events import Statement
 from thl.mysql.sql import Name, Summary, TokenReader, UnreadableError, summarize
 from thl.mysql.sql.effects import Write
@@ -15,12 +15,10 @@ from thl.mysql.sql.stored_code import Code, StoredCode
 from thl.tables import Family
 
 if TYPE_CHECKING:
-    import pymysql
+    from thl.mysql.client.server import Connection
 
 _GROUP: Final = "stored code"
-_BEFORE_ALL: Final = -2
 _KINDS: Final = ("TRIGGER", "FUNCTION", "PROCEDURE", "VIEW")
-_DML: Final = re.compile(rb"\s*(?:INSERT|UPDATE|DELETE|REPLACE|SAVEPOINT)\s", re.IGNORECASE)
 _LISTINGS: Final = (  # kind, schema, name, body, sql_mode, and a trigger's table and action
     "SELECT 'TRIGGER', trigger_schema, trigger_name, action_statement, sql_mode, event_object_table,"
     " event_manipulation FROM information_schema.triggers WHERE trigger_schema <> 'sys'",
@@ -31,24 +29,21 @@ _LISTINGS: Final = (  # kind, schema, name, body, sql_mode, and a trigger's tabl
 )
 
 
-def read(connection: "pymysql.Connection[Any]") -> list[Code]:
+def read(connection: "Connection") -> list[Code]:
     """From the source's catalogue, which shows an account only what it has privileges on."""
-    from pymysql.cursors import Cursor
+    from thl.mysql.client.server import query_text  # the driver is slow to import
 
     family = Family.of(connection.get_server_info())
     found = []
-    with connection.cursor(Cursor) as cursor:
-        for listing in _LISTINGS:
-            cursor.execute(listing)
-            for row in cursor.fetchall():
-                kind, schema, name, sql, mode, table, action = (_text(value) for value in row)
-                body = Statement(sql.encode(), schema, family, 0, {"sql_mode": mode})
-                if kind == "VIEW":
-                    view = body._replace(sql=b"CREATE VIEW `` AS " + body.sql)
-                    found.append(Code.of_view(view, summarize(view))._replace(name=Name(schema, name)))
-                else:
-                    fired_by = Write(Name(schema, table), action) if table else None
-                    found.append(Code.of(kind, Name(schema, name), body, fired_by))
+    for listing in _LISTINGS:
+        for kind, schema, name, sql, mode, table, action in query_text(connection, listing):
+            body = Statement((sql or "").encode(), schema, family, 0, {"sql_mode": mode or ""})
+            if kind == "VIEW":
+                view = body._replace(sql=b"CREATE VIEW `` AS " + body.sql)
+                found.append(Code.of_view(view, summarize(view))._replace(name=Name(schema, name)))
+            else:
+                fired_by = Write(Name(schema, table), action) if table else None
+                found.append(Code.of(kind, Name(schema, name), body, fired_by))
     return found
 
 
@@ -64,7 +59,7 @@ def adopt(schemas: Schemas, found: list[Code]) -> None:
 
 def follow(schemas: Schemas, statement: Statement, seqno: int) -> None:
     """Notes what a logged statement does to stored code."""
-    if _DML.match(statement.sql):
+    if DML.match(statement.sql):
         return
     summary = summarize(statement)
     if summary.verb not in ("CREATE", "ALTER", "DROP", "RENAME") or summary.temporary or not summary.objects:
@@ -89,7 +84,7 @@ def version(schemas: Schemas, seqno: int) -> tuple[int, int]:
     """The last seqno up to this one at which stored code changed, and how many changes are known in all."""
     changes = schemas.versions.of(_GROUP, "")
     count = count_until(changes, seqno)
-    return changes[count - 1].seqno if count else _BEFORE_ALL, len(changes)
+    return changes[count - 1].seqno if count else BEFORE_ALL, len(changes)
 
 
 def at(schemas: Schemas, seqno: int) -> StoredCode:
@@ -161,7 +156,3 @@ def _put(schemas: Schemas, kind: str, name: Name, code: Code | None) -> None:
 def _key(schemas: Schemas, kind: str, name: Name) -> str:
     schema, own = schemas.fold(name)
     return f"{schema}\0{kind}\0{own.lower() if kind in ('FUNCTION', 'PROCEDURE') else own}"
-
-
-def _text(value: str | bytes | None) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else value or ""

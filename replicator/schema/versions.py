@@ -2,11 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Any, Final, NamedTuple
 
 import msgpack
 
 NOTHING: Final[bytes] = msgpack.packb(None)
+BEFORE_ALL: Final = -2  # as a seqno; -1 is the state before a log's first transaction
 
 
 class Version(NamedTuple):
@@ -26,6 +28,13 @@ class Version(NamedTuple):
 def count_until(versions: Sequence[Version], seqno: int) -> int:
     """How many of them were made at or before a seqno."""
     return bisect_right(versions, seqno, key=lambda version: version.seqno)
+
+
+def between_ddl(versions: Sequence[Version], seqno: int) -> list[bytes]:
+    """The packed value after that seqno, if there is one, and all that was learned of it before its next DDL."""
+    count = count_until(versions, seqno)
+    later = takewhile(lambda version: not version.by_ddl, map(versions.__getitem__, range(count, len(versions))))
+    return [version.packed for version in (*versions[count - 1 : count], *later)]
 
 
 class Versions:

@@ -77,14 +77,14 @@ class DropDatabase(NamedTuple):
 Operation = Create | Alter | Rename | Drop | Lose | CreateDatabase | AlterDatabase | DropDatabase
 
 EVERY_TABLE: Final = Name("", "")
-_DML: Final = re.compile(rb"\s*(?:INSERT|UPDATE|DELETE|REPLACE|SAVEPOINT)\s", re.IGNORECASE)
+DML: Final = re.compile(rb"\s*(?:INSERT|UPDATE|DELETE|REPLACE|SAVEPOINT)\s", re.IGNORECASE)
 _AS: Final = re.compile(rb"\bAS\b", re.IGNORECASE)
 _AS_SHOWN: Final = re.compile(rb"CREATE [^\n]+ \(\n  ")
 
 
 def summarize_ddl(statement: Statement) -> Summary | None:
     """None unless the statement may change a table's or a database's definition."""
-    if _DML.match(statement.sql):
+    if DML.match(statement.sql):
         return None
     summary = summarize(statement)
     defines = summary.verb in ("CREATE", "ALTER", "DROP", "RENAME")
