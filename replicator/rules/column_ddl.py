@@ -37,20 +37,21 @@ class ColumnFitter:
 
     def column(self, item: range, more: bytes) -> bool:
         """Whether it is to stay. `more` is what comes before one more element in this list."""
-        plan, name = self._plan, self._sql.text(item.start)
-        depth, mask = self._sql.words.depths[item.start], plan.masks.get(name)
-        own = [index for index in item[1:] if self._sql.words.depths[index] == depth]
+        sql = self._sql
+        plan, name = self._plan, sql.text(item.start)
+        depth, mask = sql.words.depths[item.start], plan.masks.get(name)
+        own = [index for index in item[1:] if sql.words.depths[index] == depth]
         keys = [
             index
             for index in own
-            if self._sql.at(index) in ("PRIMARY", "UNIQUE", "KEY") and self._sql.at(index - 1) not in INDEX_WORDS
+            if sql.at(index) in ("PRIMARY", "UNIQUE", "KEY") and sql.at(index - 1) not in INDEX_WORDS
         ]
-        if (name in plan.ignored or mask == "null") and any(self._sql.at(index) != "UNIQUE" for index in keys):
+        if (name in plan.ignored or mask == "null") and any(sql.at(index) != "UNIQUE" for index in keys):
             raise hidden_key(name, plan.source)
         if name in plan.ignored:
-            self._keys.refuse_cascade(range(self._sql.find("REFERENCES", item), item.stop), f"{plan.source}.{name}")
+            self._keys.refuse_cascade(range(sql.find("REFERENCES", item), item.stop), f"{plan.source}.{name}")
             return False
-        self._sql.rename(item.start)
+        sql.rename(item.start)
         length = self._hash_length(range(item.start + 1, item.stop)) if mask == "hash" else None
         if mask == "hash" and length is None:
             raise unhashable(name, plan.source)
@@ -61,42 +62,40 @@ class ColumnFitter:
         return True
 
     def _attribute(self, index: int, column: range, hash_length: int | None) -> None:
-        word, name = self._sql.at(index), self._sql.text(column.start)
-        mask, opens = self._plan.masks.get(name), self._sql.at(index + 1) == "("
+        sql = self._sql
+        word, name = sql.at(index), sql.text(column.start)
+        mask, opens = self._plan.masks.get(name), sql.at(index + 1) == "("
         if word == "AS" and opens:
             if mask:
                 raise unsafe(f"column {name} of {self._plan.source} is generated, so it can be ignored but not masked")
-            self._sql.expression(range(index + 1, self._sql.inside(index + 1)[1]), f"generated column {name}")
+            sql.expression(range(index + 1, sql.inside(index + 1)[1]), f"generated column {name}")
         elif word == "CHECK" and opens:
-            end = self._sql.inside(index + 1)[1] + 1
-            if not self._sql.check(range(index + 1, end)):
-                start = next((index - n for n in (1, 2) if self._sql.at(index - n) == "CONSTRAINT"), index)
-                enforced = 2 if self._sql.words.at(end, "NOT", "ENFORCED") else self._sql.at(end) == "ENFORCED"
-                self._sql.remove(range(start, end + enforced))
-        elif word == "DEFAULT" and self._sql.at(index - 1) not in ("SERIAL", "SET", "STORAGE", "COLUMN_FORMAT"):
-            self._default(range(index + 1, self._sql.value_end(index + 1)), name, hash_length)
+            end = sql.inside(index + 1)[1] + 1
+            if not sql.check(range(index + 1, end)):
+                start = next((index - n for n in (1, 2) if sql.at(index - n) == "CONSTRAINT"), index)
+                enforced = 2 if sql.words.at(end, "NOT", "ENFORCED") else sql.at(end) == "ENFORCED"
+                sql.remove(range(start, end + enforced))
+        elif word == "DEFAULT" and sql.at(index - 1) not in ("SERIAL", "SET", "STORAGE", "COLUMN_FORMAT"):
+            self._default(range(index + 1, sql.value_end(index + 1)), name, hash_length)
         elif word == "REFERENCES":
-            end = self._sql.find("FIRST", range(index, self._sql.find("AFTER", range(index + 2, column.stop))))
+            end = sql.find("FIRST", range(index, sql.find("AFTER", range(index + 2, column.stop))))
             if not self._keys.foreign_key(range(index, end)):
-                self._sql.remove(range(index, end))
+                sql.remove(range(index, end))
         elif word == "AFTER" and index == column.stop - 2:
             self._after(index + 1)
-        elif mask == "null" and self._sql.words.at(index, "NOT", "NULL"):
-            self._sql.remove(range(index, index + 1))
-        elif (
-            mask == "null"
-            and self._sql.words.at(index, "ON", "UPDATE")
-            and self._sql.find("REFERENCES", column) > index
-        ):
-            self._sql.remove(range(index, self._sql.value_end(index + 2)))
+        elif mask == "null" and sql.words.at(index, "NOT", "NULL"):
+            sql.remove(range(index, index + 1))
+        elif mask == "null" and sql.words.at(index, "ON", "UPDATE") and sql.find("REFERENCES", column) > index:
+            sql.remove(range(index, sql.value_end(index + 2)))
         elif mask == "null" and word in ("AUTO_INCREMENT", "SERIAL"):
             raise hidden_key(name, self._plan.source)
 
     def _default(self, value: range, name: str, hash_length: int | None) -> None:
         """An ADD fills the rows that are there with it, so a masked column's default must be masked too."""
-        tokens, mask = self._sql.words.tokens[value.start : value.stop], self._plan.masks.get(name)
+        sql = self._sql
+        tokens, mask = sql.words.tokens[value.start : value.stop], self._plan.masks.get(name)
         if not mask:
-            self._sql.expression(value, f"the default of {name}")
+            sql.expression(value, f"the default of {name}")
             return
         if tokens[0].keyword == "NULL":
             return
@@ -110,10 +109,10 @@ class ColumnFitter:
         elif self._statement_adds(value.start):
             raise unsafe(f"it fills the hashed column {name} of {self._plan.source} from an expression")
         else:
-            self._sql.remove(range(value.start - 1, value.stop))
+            sql.remove(range(value.start - 1, value.stop))
             return
-        self._sql.remove(value)
-        self._sql.insert(value.start, masked)
+        sql.remove(value)
+        sql.insert(value.start, masked)
 
     def _statement_adds(self, index: int) -> bool:
         verbs = (self._sql.at(at) for at in reversed(range(index)) if self._sql.at(at) in ("ADD", "CHANGE", "MODIFY"))
@@ -121,33 +120,31 @@ class ColumnFitter:
 
     def _after(self, index: int) -> None:
         """A column that is placed after an ignored one goes after the nearest that the target has."""
-        if self._sql.text(index) not in self._plan.ignored:
-            self._sql.rename(index)
+        sql = self._sql
+        if sql.text(index) not in self._plan.ignored:
+            sql.rename(index)
             return
         columns = [name.lower() for name in self._columns_after()]
-        if self._sql.text(index) not in columns:
+        if sql.text(index) not in columns:
             raise unsafe(f"it places a column after an ignored one, and the columns of {self._plan.source} are unknown")
-        before = [name for name in map(self._plan.column, columns[: columns.index(self._sql.text(index))]) if name]
-        self._sql.edits.append(
-            self._sql.words.replace(index - 1, 2, b"AFTER " + self._sql.written(before[-1]) if before else b"FIRST")
-        )
+        before = [name for name in map(self._plan.column, columns[: columns.index(sql.text(index))]) if name]
+        sql.replace(index - 1, 2, b"AFTER " + sql.written(before[-1]) if before else b"FIRST")
 
     def _separate_keys(self, column: range, keys: list[int], more: bytes) -> None:
         """A key in a column's own definition moves behind it, where the added columns can join it."""
-        kinds = {b"UNIQUE" if self._sql.at(index) == "UNIQUE" else b"PRIMARY KEY" for index in keys}
+        sql = self._sql
+        kinds = {b"UNIQUE" if sql.at(index) == "UNIQUE" else b"PRIMARY KEY" for index in keys}
         for index in keys:
-            self._sql.remove(range(index, index + 1 + (self._sql.at(index + 1) == "KEY")))
+            sql.remove(range(index, index + 1 + (sql.at(index + 1) == "KEY")))
         for index in column[1:]:
-            if self._sql.at(index) == "SERIAL":
+            if sql.at(index) == "SERIAL":
                 is_type = index == column.start + 1
                 text = b"BIGINT UNSIGNED NOT NULL AUTO_INCREMENT" if is_type else b"NOT NULL AUTO_INCREMENT"
-                self._sql.edits.append(self._sql.words.replace(index, 1 if is_type else 3, text))
+                sql.replace(index, 1 if is_type else 3, text)
                 kinds.add(b"UNIQUE")
-        name = self._sql.written(self._plan.column(self._sql.words.tokens[column.start].text) or "")
-        end = self._sql.words.tokens[column.stop - 1].end
-        self._sql.edits += [
-            Edit(end, end, b"%b%b (%b%b)" % (more, kind, name, self._sql.added())) for kind in sorted(kinds)
-        ]
+        name = sql.written(self._plan.column(sql.words.tokens[column.start].text) or "")
+        end = sql.words.tokens[column.stop - 1].end
+        sql.edits += [Edit(end, end, b"%b%b (%b%b)" % (more, kind, name, sql.added())) for kind in sorted(kinds)]
 
     def _hash_length(self, declared: range) -> int | None:
         words = [token.text.lower() for token in self._sql.words.tokens[declared.start : declared.stop]]

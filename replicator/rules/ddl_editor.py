@@ -95,6 +95,9 @@ class DdlEditor:
         start = self.words.tokens[index].start
         self.edits.append(Edit(start, start, text if text.startswith(b",") or not text else b" %b " % text))
 
+    def replace(self, index: int, count: int, text: bytes) -> None:
+        self.edits.append(self.words.replace(index, count, text))
+
     def rename(self, index: int, plan: TablePlan | None = None) -> None:
         token = self.words.tokens[index]
         if new := (plan or self.plan).renamed.get(token.text.lower()):

@@ -1,6 +1,7 @@
 """Applies a table's plan to its row events, without decoding the values that it leaves alone."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -199,14 +200,11 @@ def _refuse_misfit(logged: Table, plan: TablePlan) -> None:
     for place, column in enumerate(logged.columns):
         name = column.name.lower()
         needs_facts = plan.masks.get(name) == "hash" or name in plan.where
-        unknown = (
-            column.unsigned is None
-            if column.type in t.INTEGER_BYTES
-            else column.type in t.STRINGS and not column.charset
-        )
+        lacks_sign = column.type in t.INTEGER_BYTES and column.unsigned is None
+        lacks_charset = column.type in t.STRINGS and not column.charset
         if plan.masks.get(name) == "hash" and not can_hash(column):
             raise unhashable(column.name, logged)
-        if not name or (needs_facts and unknown):
+        if not name or (needs_facts and (lacks_sign or lacks_charset)):
             raise ReplicatorError(
                 f"The columns of {logged} at this point of the log are unknown, and its rules go by their names. See "
                 "why with `replicator schema show`, and supply the table's definition with `replicator schema set`."
@@ -232,7 +230,8 @@ def _outputs(logged: Table, plan: TablePlan, theirs: Sequence[TargetColumn]) -> 
         else:
             place = sum(output.column.name not in _PERIOD for output in outputs)
             outputs.insert(place, _constant(name, value, None, plan))
-    if twice := next(_repeated([output.column.name.lower() for output in outputs if plan.changes_columns]), None):
+    names = Counter(output.column.name.lower() for output in outputs if plan.changes_columns)
+    if twice := next((name for name, count in names.items() if count > 1), None):
         raise ReplicatorError(
             f"Two columns of {logged} would be named {twice} on the target. Choose another name in the table's "
             "rename_columns or add_columns."
@@ -253,9 +252,8 @@ def _constant(name: str, value: int | str, theirs: TargetColumn | None, plan: Ta
     try:
         if kind in t.INTEGERS:
             column = Column(t.INTEGERS[kind], 0, False, name, unsigned, sql_type=sql_type)
-            return _Output(
-                column, None, int(value).to_bytes(t.INTEGER_BYTES[column.type], "little", signed=not unsigned)
-            )
+            stored = int(value).to_bytes(t.INTEGER_BYTES[column.type], "little", signed=not unsigned)
+            return _Output(column, None, stored)
         if theirs and theirs.labels and kind == "enum":
             size = t.labelled_bytes(t.ENUM, len(theirs.labels))
             column = Column(t.ENUM, size, False, name, None, charset, theirs.labels, sql_type)
@@ -289,7 +287,3 @@ def _with_length(column: Column, convert: Callable[[bytes], bytes]) -> Callable[
 
 def _is_hidden(column: Column) -> bool:
     return column.hidden or column.type == t.TYPED_ARRAY or is_hidden_name(column.name)
-
-
-def _repeated(names: Sequence[str]) -> Iterator[str]:
-    return (name for place, name in enumerate(names) if name in names[:place])

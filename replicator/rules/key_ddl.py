@@ -27,69 +27,69 @@ class KeyFitter:
         for old, new in self._plan.renamed.items():  # an index without a name is called after its first column
             numbered = re.fullmatch(rf"{re.escape(old)}(_\d+)?", name.lower())
             if numbered and self._target_has(new + (numbered[1] or "")):
-                self._sql.edits.append(self._sql.words.replace(index, 1, self._sql.written(new + (numbered[1] or ""))))
+                self._sql.replace(index, 1, self._sql.written(new + (numbered[1] or "")))
                 return True
         return False
 
     def index(self, item: range, kind: int) -> bool:
         """Loses the parts that the target cannot have, as it would if those columns were dropped."""
-        plan, word, opening = self._plan, self._sql.at(kind), self._sql.find("(", item)
-        parts, close = self._sql.inside(opening)
-        first, is_unique = self._sql.text(parts[0].start), word in ("PRIMARY", "UNIQUE")
+        sql = self._sql
+        plan, word, opening = self._plan, sql.at(kind), sql.find("(", item)
+        parts, close = sql.inside(opening)
+        first, is_unique = sql.text(parts[0].start), word in ("PRIMARY", "UNIQUE")
 
         def stays(part: range) -> bool:
-            if self._sql.at(part.start) == "(":
-                return not self._sql.hidden_in(part)
-            name = self._sql.text(part.start)
+            if sql.at(part.start) == "(":
+                return not sql.hidden_in(part)
+            name = sql.text(part.start)
             is_null = plan.masks.get(name) == "null"
             if word == "PRIMARY" and (name in plan.ignored or is_null):
                 raise hidden_key(name, plan.source)
             return name not in plan.ignored and not (is_null and word in ("SPATIAL", "VECTOR"))
 
         def fit(part: range) -> bool:
-            for index in self._sql.columns_in(part) if self._sql.at(part.start) == "(" else [part.start]:
-                self._sql.rename(index)
+            for index in sql.columns_in(part) if sql.at(part.start) == "(" else [part.start]:
+                sql.rename(index)
             return stays(part)
 
-        if not self._sql.keep(parts, fit):
+        if not sql.keep(parts, fit):
             return False
-        name = self._sql.past(kind, *INDEX_WORDS, "VECTOR", "IF", "NOT", "EXISTS")
-        is_named = self._sql.at(name) not in ("(", "USING")
-        constraint = self._sql.words.written([kind - 1]) if kind - item.start > 1 else b""
+        name = sql.past(kind, *INDEX_WORDS, "VECTOR", "IF", "NOT", "EXISTS")
+        is_named = sql.at(name) not in ("(", "USING")
+        constraint = sql.words.written([kind - 1]) if kind - item.start > 1 else b""
         if word == "UNIQUE" and not all(map(stays, parts)):  # what is left need not be unique
-            self._sql.remove(range(item.start, kind))
-            self._sql.edits.append(
-                self._sql.words.replace(kind, 1, b"" if self._sql.at(kind + 1) in INDEX_WORDS else b"KEY")
-            )
+            sql.remove(range(item.start, kind))
+            sql.replace(kind, 1, b"" if sql.at(kind + 1) in INDEX_WORDS else b"KEY")
             is_unique = False
             if constraint and not is_named:
-                self._sql.insert(name, constraint)
+                sql.insert(name, constraint)
         if not is_named and not constraint and first in plan.ignored:
-            self._sql.insert(name, self._sql.written(self._sql.words.tokens[parts[0].start].text))
+            sql.insert(name, sql.written(sql.words.tokens[parts[0].start].text))
         if is_unique:
-            self._sql.insert(close, self._sql.added())
+            sql.insert(close, sql.added())
         return True
 
     def foreign_key(self, item: range) -> bool:
         """From FOREIGN on, or from a column's own REFERENCES."""
-        references = self._sql.find("REFERENCES", item)
-        table = next(each for each in self._sql.tables if each.span.start == references + 1)
+        sql = self._sql
+        references = sql.find("REFERENCES", item)
+        table = next(each for each in sql.tables if each.span.start == references + 1)
         *schema, name = table.parts
         parent = self._plans.of(Name(schema[0] if schema else self._plan.source.schema, name))
-        sides = [(self._plan, self._sql.find("(", item))] if references > item.start else []
-        sides += [(parent, table.span.stop)] if self._sql.at(table.span.stop) == "(" else []
+        sides = [(self._plan, sql.find("(", item))] if references > item.start else []
+        sides += [(parent, table.span.stop)] if sql.at(table.span.stop) == "(" else []
         joins_added = len(sides) == 2 and self._plan.added == parent.added
         for plan, opening in sides:
-            columns, close = self._sql.inside(opening)
+            columns, close = sql.inside(opening)
             for column in columns:
-                name = self._sql.text(column.start)
+                name = sql.text(column.start)
                 if name in plan.ignored or plan.masks.get(name) == "null":
                     self.refuse_cascade(item, f"{plan.source}.{name}")
                 if name in plan.ignored:
                     return False
-                self._sql.rename(column.start, plan)
+                sql.rename(column.start, plan)
             if joins_added:
-                self._sql.insert(close, self._sql.added())
+                sql.insert(close, sql.added())
         return True
 
     def refuse_cascade(self, item: range, column: str) -> None:

@@ -176,11 +176,8 @@ class Renaming:
         word, tables = reference.parts[0], self._tables[reference.statement]
         meant = [table for table in tables if (table.alias or table.parts[-1]) == word]
         names = {table.alias or self._plan(table).target.name for table in meant}
-        if (
-            not meant
-            and self._plans.schema(word) != word
-            and (reference.statement, word) not in self._references.derived
-        ):
+        is_subquery = (reference.statement, word) in self._references.derived
+        if not (meant or is_subquery) and self._plans.schema(word) != word:
             raise unsafe(f"it is not clear whether {word}.{reference.parts[-1]} is in the renamed schema {word}")
         if names - {word}:
             others = {table.alias or self._plan(table).target.name for table in tables if table not in meant}
@@ -233,9 +230,7 @@ class Renaming:
         alone = keywords[column.span.start - 1] in ("SELECT", "DISTINCT", "ALL", ",")
         in_list = "FROM" not in keywords[column.query : column.span.start]
         if is_selected and alone and in_list and keywords[column.span.stop] in (",", "FROM"):
-            edit = edit._replace(
-                text=edit.text + b" AS " + written(self._statement, name)
-            )  # what reads it is unchanged
+            edit = edit._replace(text=edit.text + b" AS " + written(self._statement, name))  # for what reads it
         yield edit
 
     def _depth(self, reference: Reference) -> int:

@@ -56,25 +56,25 @@ class _StatementFitter:
         self._start = sql.tables[0].span.stop  # of what follows the table's name
 
     def create(self) -> bool:
+        sql = self._sql
         start = self._start
-        if self._sql.at(start) == "(" and self._sql.at(start + 1) != "LIKE":
-            elements, close = self._sql.inside(start)
-            if not self._sql.keep(elements, self._element):
+        if sql.at(start) == "(" and sql.at(start + 1) != "LIKE":
+            elements, close = sql.inside(start)
+            if not sql.keep(elements, self._element):
                 raise unsafe(f"every column of {self._plan.source} is ignored")
             for name, value in self._plan.added.items():
                 charset = " CHARACTER SET utf8mb4 COLLATE utf8mb4_bin" if isinstance(value, str) else ""
-                self._sql.insert(
-                    close, b", %b %b NOT NULL" % (self._sql.written(name), (added_type(value) + charset).encode())
-                )
+                sql.insert(close, b", %b %b NOT NULL" % (sql.written(name), (added_type(value) + charset).encode()))
             self._partitioning(close)
         return True
 
     def alter(self) -> bool:
-        start = self._start + {"WAIT": 2, "NOWAIT": 1}.get(self._sql.at(self._start), 0)
-        clauses = self._sql.words.items(start, "PARTITION", "ORDER") if self._sql.at(start) else []
+        sql = self._sql
+        start = self._start + {"WAIT": 2, "NOWAIT": 1}.get(sql.at(self._start), 0)
+        clauses = sql.words.items(start, "PARTITION", "ORDER") if sql.at(start) else []
         end = clauses[-1].stop if clauses else start
         self._partitioning(end)
-        return self._sql.keep(clauses, self._clause) or not clauses or self._sql.at(end) not in ("", ";")
+        return sql.keep(clauses, self._clause) or not clauses or sql.at(end) not in ("", ";")
 
     def index_statement(self, verb: str) -> bool:
         words, first = self._sql.words, self._sql.tables[0].span.start
@@ -84,45 +84,46 @@ class _StatementFitter:
         return self._keys.index(range(kind, len(words.tokens)), kind)
 
     def _clause(self, item: range) -> bool:
-        verb, at = self._sql.at(item.start), item.start + 1
+        sql = self._sql
+        verb, at = sql.at(item.start), item.start + 1
         if at == item.stop or verb not in ("ADD", "DROP", "CHANGE", "MODIFY", "RENAME", "ALTER"):
             return True
         if verb == "ADD":
             return self._add(range(at, item.stop))
-        word = self._sql.at(at)
+        word = sql.at(at)
         if word in ("INDEX", "KEY", "CHECK", "CONSTRAINT", "FOREIGN"):
-            return self._keys.existing(self._sql.past(at + 1, "KEY", "IF", "EXISTS"))
-        if (verb == "RENAME" and word != "COLUMN") or (word, self._sql.at(at + 1)) in _NO_COLUMN:
+            return self._keys.existing(sql.past(at + 1, "KEY", "IF", "EXISTS"))
+        if (verb == "RENAME" and word != "COLUMN") or (word, sql.at(at + 1)) in _NO_COLUMN:
             return True
-        at = self._sql.past(at, "COLUMN", "IF", "EXISTS")
+        at = sql.past(at, "COLUMN", "IF", "EXISTS")
         if verb == "MODIFY":
             return self._columns.column(range(at, item.stop), more=b", ADD ")
-        name = self._sql.text(at)
+        name = sql.text(at)
         if verb == "DROP" and name in self._plan.where:
             raise unsafe(f"it drops column {name}, which the `where` of {self._plan.source} goes by")
         if verb in ("CHANGE", "RENAME"):
-            self._refuse_lapse(name, self._sql.text(at + 1 + (verb == "RENAME")))
-        if name in self._plan.ignored or (name in self._plan.masks and self._sql.words.at(at + 1, "SET", "DEFAULT")):
+            self._refuse_lapse(name, sql.text(at + 1 + (verb == "RENAME")))
+        if name in self._plan.ignored or (name in self._plan.masks and sql.words.at(at + 1, "SET", "DEFAULT")):
             return False
-        self._sql.rename(at)
+        sql.rename(at)
         if verb == "RENAME":
-            self._sql.rename(at + 2)
+            sql.rename(at + 2)
         elif verb == "ALTER":
-            self._sql.expression(range(at + 1, item.stop), f"the default of {name}")
+            sql.expression(range(at + 1, item.stop), f"the default of {name}")
         return verb != "CHANGE" or self._columns.column(range(at + 1, item.stop), more=b", ADD ")
 
     def _add(self, item: range) -> bool:
-        at = self._sql.past(item.start, "COLUMN", "IF", "NOT", "EXISTS")
-        if self._sql.words.at(at, "SYSTEM", "VERSIONING"):
+        sql = self._sql
+        at = sql.past(item.start, "COLUMN", "IF", "NOT", "EXISTS")
+        if sql.words.at(at, "SYSTEM", "VERSIONING"):
             return True
-        elements = self._sql.inside(at)[0] if self._sql.at(at) == "(" else [range(at, item.stop)]
+        elements = sql.inside(at)[0] if sql.at(at) == "(" else [range(at, item.stop)]
         for element in elements:
-            if (name := self._sql.text(element.start)) in self._plan.where and self._sql.at(
-                element.start
-            ) not in INDEX_WORDS:
+            name = sql.text(element.start)
+            if name in self._plan.where and sql.at(element.start) not in INDEX_WORDS:
                 raise unsafe(f"it adds column {name}, so the `where` of {self._plan.source} would choose other rows")
-        if self._sql.at(at) == "(":
-            return self._sql.keep(elements, self._element)
+        if sql.at(at) == "(":
+            return sql.keep(elements, self._element)
         return self._element(elements[0], more=b", ADD ")
 
     def _refuse_lapse(self, old: str, new: str) -> None:
@@ -133,32 +134,34 @@ class _StatementFitter:
             )
 
     def _element(self, item: range, more: bytes = b", ") -> bool:
+        sql = self._sql
         at = item.start
-        if self._sql.at(at) == "CONSTRAINT":
-            at = self._sql.past(at + 1, "IF", "NOT", "EXISTS")
-            at += self._sql.at(at) not in _CONSTRAINT_WORDS
-        word = self._sql.at(at)
+        if sql.at(at) == "CONSTRAINT":
+            at = sql.past(at + 1, "IF", "NOT", "EXISTS")
+            at += sql.at(at) not in _CONSTRAINT_WORDS
+        word = sql.at(at)
         if word == "FOREIGN":
             return self._keys.foreign_key(range(at, item.stop))
         if word == "CHECK":
-            return self._sql.check(range(at + 1, item.stop))
-        if word in INDEX_WORDS or (word == "VECTOR" and self._sql.at(at + 1) in ("INDEX", "KEY", "(")):
+            return sql.check(range(at + 1, item.stop))
+        if word in INDEX_WORDS or (word == "VECTOR" and sql.at(at + 1) in ("INDEX", "KEY", "(")):
             return self._keys.index(item, at)
-        if (word, self._sql.at(at + 1)) in _NO_COLUMN:
-            self._sql.expression(range(self._sql.find("(", item), item.stop), "a period")
+        if (word, sql.at(at + 1)) in _NO_COLUMN:
+            sql.expression(range(sql.find("(", item), item.stop), "a period")
             return True
         return self._columns.column(item, more)
 
     def _partitioning(self, start: int) -> None:
         """And an ALTER's ORDER BY. Only HASH and KEY can share out hashed values as well as plain ones."""
-        words = self._sql.words
+        sql = self._sql
+        words = sql.words
         for by in (index for index in words.find("BY") if index > start):
             rest = range(by + 1, len(words.tokens))
-            opening = self._sql.find("(", rest)
+            opening = sql.find("(", rest)
             if words.at(by - 1, "ORDER"):
-                self._sql.expression(rest, "an ORDER BY")
+                sql.expression(rest, "an ORDER BY")
             elif opening < rest.stop and not words.at(by + 1, "SYSTEM_TIME"):
-                span = range(opening, self._sql.inside(opening)[1])
+                span = range(opening, sql.inside(opening)[1])
                 spreads = not {"HASH", "KEY"}.isdisjoint(words.keywords[by:opening])
                 hashed = {name for name, mask in self._plan.masks.items() if mask == "hash" and spreads}
-                self._sql.expression(span, "its partitioning", allowed=hashed)
+                sql.expression(span, "its partitioning", allowed=hashed)
