@@ -51,9 +51,7 @@ class Chain:
 
     def transform(self, event: Event) -> Event:
         """One whole event from outside the log, such as a piece of a copy, as the target is to see it."""
-        for step in self._steps:
-            event = step(event, event)
-        return event
+        return _through(self._steps, event, event)
 
     def explained(self, error: ReplicatorError) -> ReplicatorError:
         """The error that stopped the target, with what its rules have to do with it. Raises if a retry may cure it."""
@@ -90,9 +88,7 @@ class Chain:
                     before, events, added = after, [], 0
                 if event.metadata and "xa" in event.metadata:
                     added += size_of(event)
-                for step in steps:
-                    event = step(event, ending)
-                events.append(event)
+                events.append(_through(steps, event, ending))
         except ReplicatorError as error:
             if self.plans.rules.hides_columns:  # a statement's text may hold their values
                 error.detail = ""
@@ -119,6 +115,16 @@ class Chain:
             for fragment, ending in xa(event, self._ending):
                 if kept := skipped(fragment, self._skip, self._name):
                     yield self._unused_savepoints(kept, ending) if self._replays else kept, ending
+
+
+def _through(steps: Sequence[Step], event: Event, ending: Event) -> Event:
+    try:
+        for step in steps:
+            event = step(event, ending)
+    except ReplicatorError as error:
+        error.seqno = event.seqno
+        raise
+    return event
 
 
 def _has_statement(events: Sequence[Event]) -> bool:

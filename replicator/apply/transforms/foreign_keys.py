@@ -35,11 +35,7 @@ class ForeignKeys:
         if not self._stale and not self._orphans and Statement not in map(type, event.changes):
             return event
         self._redefines, self._new_orphan = False, None
-        try:
-            changes = tuple(map(self._change, event.changes))
-        except ReplicatorError as error:
-            error.seqno = event.seqno
-            raise
+        changes = tuple(map(self._change, event.changes))
         self._stale |= self._redefines
         return event._replace(changes=changes)
 

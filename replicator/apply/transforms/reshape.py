@@ -12,7 +12,6 @@ from replicator.rules.plans import Plans, TablePlan
 from replicator.rules.renaming import Renaming, may_be_renamed
 from replicator.rules.shadows import is_copying_trigger
 from replicator.rules.table_ddl import Surroundings, fitted
-from thl.errors import ReplicatorError
 from thl.events import Change, Event, Rows, Statement
 from thl.mysql.sql import Name, Summary
 from thl.mysql.sql.stored_code import StoredCode
@@ -45,7 +44,7 @@ class ReshapeRows:
             elif table := renamed.get(change.table):
                 changes.append(_new(Rows, (table, *change[1:])))
             else:
-                changes += self._rewritten(change, event)
+                changes += (self._rewriters.get(change.table) or self._rewriter(change.table, event))(change)
         return _new(Event, (*event[:_CHANGES], tuple(changes), *event[_CHANGES + 1 :]))
 
     def note(self, statement: Statement, summary: Summary, _event: Event) -> Sequence[Statement]:
@@ -53,13 +52,6 @@ class ReshapeRows:
         if summary.is_ddl and self._asked_target:
             self._rewriters.clear()
         return [statement]
-
-    def _rewritten(self, rows: Rows, event: Event) -> Sequence[Rows]:
-        try:
-            return (self._rewriters.get(rows.table) or self._rewriter(rows.table, event))(rows)
-        except ReplicatorError as error:
-            error.seqno = event.seqno
-            raise
 
     def _rewriter(self, table: Table, event: Event) -> RowRewriter:
         if len(self._renamed) + len(self._rewriters) > _CACHED_TABLES:
@@ -99,13 +91,8 @@ class ReshapeStatements:
         if not (cut := fitted(statement, summary, plans, around)):
             return []
         renaming = Renaming(cut, summary, plans, self._stored_code_at(event.seqno - 1))
-        if (
-            self._target
-            and (summary.verb, summary.kind) == ("CREATE", "TRIGGER")
-            and self._leaves_out(renaming, summary)
-        ):
-            return []
-        return [renaming.result()]
+        creates_trigger = self._target and (summary.verb, summary.kind) == ("CREATE", "TRIGGER")
+        return [] if creates_trigger and self._leaves_out(renaming, summary) else [renaming.result()]
 
     def _leaves_out(self, renaming: Renaming, summary: Summary) -> bool:
         """A trigger's work is in the log as rows, and a logged statement on such a table stops the target anyway."""

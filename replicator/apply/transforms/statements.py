@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from thl.errors import ReplicatorError
 from thl.events import Change, Event, Statement
 from thl.mysql.sql import Summary, summarize
 
@@ -19,11 +18,7 @@ class Statements:
     def __call__(self, event: Event, _ending: Event) -> Event:
         if Statement not in map(type, event.changes):
             return event
-        try:
-            return event._replace(changes=tuple(each for change in event.changes for each in self._all(change, event)))
-        except ReplicatorError as error:
-            error.seqno = event.seqno
-            raise
+        return event._replace(changes=tuple(each for change in event.changes for each in self._all(change, event)))
 
     def _all(self, change: Change, event: Event) -> Sequence[Change]:
         if not isinstance(change, Statement) or change.is_savepoint:

@@ -76,10 +76,10 @@ class Steps:
             yield online
         if catalogue and (plans.wanted or has_table_rules):
             yield ForeignKeys(plans, lambda: as_on_source(catalogue.foreign_keys(), plans))
-        if plans.wanted or (catalogue and has_table_rules):
             yield TableFilter(plans.wanted, code_at)
-        if catalogue and (plans.wanted or has_table_rules):
-            yield Views(name, plans.wanted, code_at, self._lacks, self._ignored_column)
+            yield Statements(Views(name, plans.wanted, code_at, self._lacks, self._ignored_column))
+        elif plans.wanted:
+            yield TableFilter(plans.wanted, code_at)
         if applier.needs_column_names:
             yield Declarations(self._history, plans, in_full=applier.needs_declarations())
         if rules:

@@ -1,24 +1,20 @@
 """Leaves out a view that a MySQL target cannot create, because the filter has left out what the view reads."""
 
 import logging
-import re
 from collections.abc import Callable, Sequence
-from typing import Final
 
 from replicator.apply.transforms.filter import if_exists
 from replicator.rules.filters import Filter
-from thl.events import Change, Event, Statement
-from thl.mysql.sql import Name, Summary, TokenReader, summarize
+from thl.events import Event, Statement
+from thl.mysql.sql import Name, Summary, TokenReader
 from thl.mysql.sql.effects import calls
 from thl.mysql.sql.stored_code import StoredCode
 
 log = logging.getLogger(__name__)
 
-_MAY_BE_OF_A_VIEW: Final = re.compile(rb"VIEW|RENAME", re.IGNORECASE)
-
 
 class Views:
-    """The step that keeps a filtered target's views to those that it can have. It comes after the filter.
+    """The statement step that keeps a filtered target's views to those that it can have. It comes after the filter.
 
     `lacks` names the first of some tables and functions that the target does not have. `ignored_column` names a column
     that a view reads and the target's rules leave out.
@@ -35,28 +31,20 @@ class Views:
         self._ignored_column = ignored_column
         self._target, self._wanted, self._stored_code_at, self._lacks = target, wanted, stored_code_at, lacks
 
-    def __call__(self, event: Event, _ending: Event) -> Event:
-        if Statement not in map(type, event.changes):
-            return event
-        kept = (self._change(change, event) for change in event.changes)
-        return event._replace(changes=tuple(change for change in kept if change))
-
-    def _change(self, change: Change, event: Event) -> Change | None:
-        if not isinstance(change, Statement) or not _MAY_BE_OF_A_VIEW.search(change.sql):
-            return change
-        summary = summarize(change)
+    def __call__(self, statement: Statement, summary: Summary, event: Event) -> Sequence[Statement]:
         if (summary.verb, summary.kind) == ("RENAME", "TABLE"):
-            return None if self._renames_what_was_left_out(summary, event.seqno) else change
+            return [] if self._renames_what_was_left_out(summary, event.seqno) else [statement]
         if summary.kind != "VIEW" or not summary.objects:
-            return change
+            return [statement]
         if summary.verb == "DROP":
-            return if_exists(change, "VIEW")
-        if not (missing := self._missing(change, summary, event) or self._ignored_column(change, summary, event.seqno)):
-            return self._created_if_missing(change, summary)
+            return [if_exists(statement, "VIEW")]
+        missing = self._missing(statement, summary, event) or self._ignored_column(statement, summary, event.seqno)
+        if not missing:
+            return [self._created_if_missing(statement, summary)]
         view = summary.objects[0]
         log.warning("Target %s leaves out view %r: it does not get %r", self._target, str(view), str(missing))
-        replaces = summary.verb == "ALTER" or TokenReader(change).at("CREATE", "OR")
-        return _drop(change) if replaces else None
+        replaces = summary.verb == "ALTER" or TokenReader(statement).at("CREATE", "OR")
+        return [_drop(statement)] if replaces else []
 
     def _missing(self, statement: Statement, summary: Summary, event: Event) -> Name | None:
         """A table, view or function that the view reads and the target lacks, if there is one."""

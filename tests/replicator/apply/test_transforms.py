@@ -12,6 +12,7 @@ from replicator.apply.transforms.foreign_keys import ForeignKeys
 from replicator.apply.transforms.savepoints import Savepoints
 from replicator.apply.transforms.secrets import without_secrets
 from replicator.apply.transforms.skip import skipped
+from replicator.apply.transforms.statements import Statements
 from replicator.apply.transforms.views import Views
 from replicator.apply.transforms.xa import Xa
 from replicator.rules.foreign_keys import ForeignKey
@@ -200,5 +201,5 @@ def test_a_view_is_left_out_if_the_target_lacks_an_unwanted_table_that_it_reads(
         return next((name for name in tables if name not in present), None)
 
     given = event(statement(f"CREATE VIEW v AS SELECT 1 FROM {', '.join(map('.'.join, sorted(read)))}"))
-    kept = Views("t", WANTED, lambda _: stored_code.at(Schemas(), 0), lacks)(given, given).changes
+    kept = Statements(Views("t", WANTED, lambda _: stored_code.at(Schemas(), 0), lacks))(given, given).changes
     assert bool(kept) == all(name in present or WANTED.wants(*name) for name in read)
