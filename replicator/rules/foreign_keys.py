@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Final, NamedTuple
 
-from replicator.rules.filters import Filter
 from replicator.rules.plans import Plans, TablePlan
 from thl.errors import ReplicatorError
 from thl.mysql.client.server import Connection, query_text
@@ -92,28 +91,25 @@ def holds_on_target(key: ForeignKey, plans: Plans) -> bool:
     )
 
 
-def refuse_ruled_cascades(keys: Iterable[ForeignKey], plans: Plans) -> None:
-    """A target repeats a cascade rightly only if its rules treat both tables alike, and no row enters or leaves."""
-    for key in keys:
-        child, parent = plans.of(key.child), plans.of(key.parent)
-        changes_values = key.cascades_updates or key.on_delete == "SET NULL"
-        moves_rows = changes_values and not child.where.keys().isdisjoint(key.child_columns)
-        archives = key.cascades_deletes and ("delete" in child.skip) != ("delete" in parent.skip)
-        is_wanted = plans.wanted.wants(*key.child) and plans.wanted.wants(*key.parent)
-        if is_wanted and key.cascades and (moves_rows or archives or not holds_on_target(key, plans)):
-            raise ReplicatorError(
-                f"Foreign key {key.name} of {key.child} has {key.action}, and the target's rules keep other rows or "
-                f"values of it than of its parent {key.parent}. The binlog lacks what a cascade changes, so "
-                f"{key.child} would go wrong. Give both tables the same `skip` and masks, and the parent no `where`."
-            )
+def refuse_cascades(keys: Iterable[ForeignKey], plans: Plans) -> None:
+    """The binlog lacks the rows that a cascade changes, so the target must make them again.
 
-
-def refuse_cascades(keys: Iterable[ForeignKey], wanted: Filter) -> None:
-    """The binlog lacks the rows that a cascade changes. The target makes them again only if it has the parent."""
-    for key in keys:
-        if key.cascades and wanted.wants(*key.child) and not wanted.wants(*key.parent):
+    It does so rightly only if it has the parent, its rules treat both tables alike, and no row enters or leaves.
+    """
+    for key in (key for key in keys if key.cascades and plans.wanted.wants(*key.child)):
+        if not plans.wanted.wants(*key.parent):
             raise ReplicatorError(
                 f"Foreign key {key.name} of {key.child} has {key.action}, and the target's `do` and `ignore` leave out "
                 f"its parent {key.parent}. The binlog lacks what a cascade changes, so {key.child} would differ from "
                 "the source's. Change them to replicate both tables or neither."
+            )
+        child, parent = plans.of(key.child), plans.of(key.parent)
+        changes_values = key.cascades_updates or key.on_delete == "SET NULL"
+        moves_rows = changes_values and not child.where.keys().isdisjoint(key.child_columns)
+        archives = key.cascades_deletes and ("delete" in child.skip) != ("delete" in parent.skip)
+        if moves_rows or archives or not holds_on_target(key, plans):
+            raise ReplicatorError(
+                f"Foreign key {key.name} of {key.child} has {key.action}, and the target's rules keep other rows or "
+                f"values of it than of its parent {key.parent}. The binlog lacks what a cascade changes, so "
+                f"{key.child} would go wrong. Give both tables the same `skip` and masks, and the parent no `where`."
             )

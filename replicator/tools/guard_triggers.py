@@ -109,22 +109,15 @@ def restoring_script(triggers: Sequence[Statement]) -> bytes:
 
 def _settings(trigger: Statement) -> bytes:
     """Those that a server stores with a trigger."""
-    return (
-        (
-            "SET sql_mode = '{sql_mode}', character_set_client = {character_set_client}, "
-            "collation_connection = {collation_connection}"
-        )
-        .format_map(trigger.options)
-        .encode()
-    )
+    names = ("character_set_client", "collation_connection")
+    charsets = ", ".join(f"{name} = {trigger.options[name]}" for name in names)
+    return f"SET sql_mode = '{trigger.options['sql_mode']}', {charsets}".encode()
 
 
 def _in_its_session(trigger: Statement) -> bytes:
     """The line break ends any comment at the trigger's end."""
-    return b"%b; %b\n; SET NAMES utf8mb4, sql_mode = '', character_set_results = binary" % (
-        _settings(trigger),
-        trigger.sql,
-    )
+    restore = b"SET NAMES utf8mb4, sql_mode = '', character_set_results = binary"
+    return b"%b; %b\n; %b" % (_settings(trigger), trigger.sql, restore)
 
 
 def _as_trial(trigger: Statement) -> Statement:

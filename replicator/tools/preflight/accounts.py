@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from replicator.tools.preflight.backlog import ACCOUNTS, Backlog
 from replicator.tools.preflight.findings import Finding, Level, ok, problem, warning
-from replicator.tools.preflight.instance import Instance
+from replicator.tools.preflight.instance import ACTIVE_PLUGINS, Instance
 from thl.errors import some
 from thl.mysql.client.grants import Account, account_name, accounts_obstacle, is_installers, public_grants
 from thl.mysql.client.server import quote
@@ -26,9 +26,8 @@ def check_accounts(source: Instance, target: Instance, backlog: Backlog) -> Iter
 def _copying(source: Instance, target: Instance, missing: list[tuple[str, str]]) -> Iterator[Finding]:
     login = target.account
     plugins = {(user, host): name for user, host, name in source.rows("SELECT user, host, plugin FROM mysql.user")}
-    active = "SELECT plugin_name FROM information_schema.plugins WHERE plugin_status = 'ACTIVE'"
-    loaded = {"", *(name for (name,) in target.rows(active))}
-    known = {"ALL PRIVILEGES", *(name.upper() for name, *_ in target.rows("SHOW PRIVILEGES"))} - {"PROXY"}
+    loaded = {"", *(name for (name,) in target.rows(ACTIVE_PLUGINS))}
+    known = {"ALL PRIVILEGES", *target.known_privileges()} - {"PROXY"}
 
     def obstacle(user: str, host: str) -> str:
         if login.could_be_hidden_by(user, host):

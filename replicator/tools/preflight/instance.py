@@ -6,12 +6,13 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
-import pymysql
-
+from replicator.copy.inventory import definition_of
 from replicator.copy.objects import Objects
+from replicator.copy.row_images import table_of
 from replicator.tools.preflight.findings import Finding, ok, warning
+from thl.events import Statement
 from thl.mysql.bookkeeping import is_bookkeeping
-from thl.mysql.client.errors import raise_if_passing
+from thl.mysql.client.errors import unless_it_fails
 from thl.mysql.client.grants import list_accounts, read_account
 from thl.mysql.client.listing import SYSTEM_SCHEMAS, list_tables
 from thl.mysql.client.login import Login
@@ -19,7 +20,9 @@ from thl.mysql.client.programs import Program, list_programs, list_views
 from thl.mysql.client.server import Connection, identify, query, query_text
 from thl.mysql.client.session import open_session
 from thl.mysql.sql import Name
-from thl.tables import Family
+from thl.tables import Family, Table
+
+ACTIVE_PLUGINS = "SELECT plugin_name FROM information_schema.plugins WHERE plugin_status = 'ACTIVE'"
 
 _OLDEST_TESTED = {Family.MYSQL: (5, 7), Family.MARIADB: (10, 11)}
 _NEWEST_TESTED = {Family.MYSQL: (9, 7), Family.MARIADB: (11, 8)}
@@ -64,11 +67,29 @@ class Instance:
     @cached_property
     def accounts(self) -> set[tuple[str, str]] | None:
         """None if ours may not list them."""
-        try:
+        with unless_it_fails():
             return set(list_accounts(self.connection))
-        except pymysql.DatabaseError as error:
-            raise_if_passing(error)
-            return None
+        return None
+
+    def lacks_account(self, user: str, host: str) -> bool:
+        """False if ours may not list the accounts."""
+        return self.accounts is not None and (user, host.lower()) not in {(u, h.lower()) for u, h in self.accounts}
+
+    @cached_property
+    def names(self) -> list[Name]:
+        """Of every schema, table and view that the account can see, the server's own too."""
+        tables = self.rows("SELECT table_schema, table_name FROM information_schema.tables")
+        return [*(Name(schema, "") for (schema,) in self.rows("SHOW DATABASES")), *map(Name._make, tables)]
+
+    def known_privileges(self) -> set[str]:
+        return {name.upper() for name, *_ in self.rows("SHOW PRIVILEGES")}
+
+    def logged_table(self, name: Name) -> tuple[Statement, Table] | None:
+        """Its CREATE TABLE, and the table as its rows would describe it. None if the account may not read it."""
+        with unless_it_fails():
+            create = self.objects.table("TABLE", name)._replace(schema=name.schema)
+            return create, table_of(name, definition_of(name, create), self.server.family)
+        return None
 
     @cached_property
     def objects(self) -> Objects:

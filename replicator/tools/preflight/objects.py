@@ -19,7 +19,7 @@ from thl.events import Statement
 from thl.mysql.charsets import statement_text
 from thl.mysql.client import ER
 from thl.mysql.client.dialect import target_sql_mode
-from thl.mysql.client.errors import raise_if_passing
+from thl.mysql.client.errors import raise_if_passing, unless_it_fails
 from thl.mysql.client.programs import Program
 from thl.mysql.sql import Kind, Name, summarize, tokens
 
@@ -126,10 +126,8 @@ class NewObjects:
 
     def _missing_definers(self) -> Iterator[Finding]:
         """A server creates a view without its definer, but no other view on top of it."""
-        if (accounts := self._target.accounts) is None:
-            return
         views = [each for each in self.programs if each.kind == "VIEW"]
-        if not (orphans := [each for each in views if each.definer not in accounts]):
+        if not (orphans := [each for each in views if self._target.lacks_account(*each.definer)]):
             return
         statements = {each.name: found for each in views if (found := self._statement("VIEW", each.name))}
         read = {name for statement in statements.values() for name in summarize(statement).reads}
@@ -182,13 +180,11 @@ class NewObjects:
     def _statement(self, kind: str, name: Name) -> Statement | None:
         """None if it is broken, or the source's account may not read it."""
         objects = self._source.objects
-        try:
+        with unless_it_fails():
             if kind == "TABLE":
                 return objects.table(kind, name)
             return objects.view(name) if kind == "VIEW" else objects.program(kind, name)
-        except (pymysql.Error, ReplicatorError) as error:
-            raise_if_passing(error)
-            return None
+        return None
 
 
 def _prepare(instance: Instance, sql: str) -> tuple[int, str]:

@@ -1,42 +1,48 @@
-"""Checks a target's rules against the source's tables, and shows each table's plan."""
+"""Checks a target's `do`, `ignore` and rules against the source's tables, and shows each table's plan."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-import pymysql
-
-from replicator.copy.inventory import definition_of
-from replicator.copy.row_images import table_of
+from replicator.config import TargetConfig
 from replicator.rules.filters import Filter
-from replicator.rules.foreign_keys import read_foreign_keys, refuse_ruled_cascades
+from replicator.rules.foreign_keys import read_foreign_keys, refuse_cascades
 from replicator.rules.images import RowRewriter
 from replicator.rules.plans import Plans, TablePlan
 from replicator.rules.table_ddl import Surroundings, fitted
 from replicator.tools.preflight.findings import Finding, ok, problem, warning
 from replicator.tools.preflight.instance import Instance
 from thl.errors import ReplicatorError
-from thl.mysql.client.errors import raise_if_passing
+from thl.mysql.client.listing import SYSTEM_SCHEMAS
 from thl.mysql.sql import Name, summarize
 
 
-def check_rules(plans: Plans, source: Instance, *, is_database: bool) -> Iterator[Finding]:
-    rules = plans.rules
+def check_filters_and_rules(target: TargetConfig, source: Instance) -> Iterator[Finding]:
+    plans = target.plans(source.server.folds_case)
+    if plans.rules:
+        yield from _rules(plans, source)
+    if plans.wanted:
+        names = [*(Name(schema, "") for schema in SYSTEM_SCHEMAS), Name("mysql", "user"), *source.names]
+        for key, pattern in plans.wanted.unmatched(names):
+            yield warning(f'"{pattern}" in its `{key}` matches nothing that the account can see on the source today.')
+    if target.replica and (plans.wanted or plans.rules.tables):
+        for foreign_key in read_foreign_keys(source.connection):
+            try:
+                refuse_cascades([foreign_key], plans)
+            except ReplicatorError as error:
+                yield problem(str(error))
+
+
+def _rules(plans: Plans, source: Instance) -> Iterator[Finding]:
     wanted = [plans.of(name) for name in sorted(source.tables) if plans.wanted.wants(*name)]
     yield from _unmatched(plans, source, wanted)
-    for schema in dict.fromkeys(
-        plan.source.schema for plan in wanted if plans.schema(plan.source.schema) != plan.source.schema
-    ):
-        yield ok(f"Schema {schema} becomes {plans.schema(schema)}.")
+    for schema in dict.fromkeys(plan.source.schema for plan in wanted):
+        if plans.schema(schema) != schema:
+            yield ok(f"Schema {schema} becomes {plans.schema(schema)}.")
     for plan in wanted:
         try:
             plans.refuse_collision(plan.source)
             if not plan.is_whole or plan.target != plan.source:
                 yield ok(f"{plan.source} -> {plan.target}: {'; '.join(_described(plan, plans, source))}.")
-        except ReplicatorError as error:
-            yield problem(str(error))
-    for key in read_foreign_keys(source.connection) if is_database and rules.tables else ():
-        try:
-            refuse_ruled_cascades([key], plans)
         except ReplicatorError as error:
             yield problem(str(error))
     if any(plan.where for plan in wanted) and source.settings["binlog_row_image"] != "FULL":
@@ -48,9 +54,7 @@ def check_rules(plans: Plans, source: Instance, *, is_database: bool) -> Iterato
 
 def _unmatched(plans: Plans, source: Instance, wanted: list[TablePlan]) -> Iterator[Finding]:
     """A misspelt rule would let through what it was meant to hold back."""
-    everything = source.rows("SELECT table_schema, table_name FROM information_schema.tables")
-    names = [*map(Name._make, everything), *(Name(schema, "") for (schema,) in source.rows("SHOW DATABASES"))]
-    for _, line in Filter(list(plans.rules.rename), (), fold_case=source.server.folds_case).unmatched(names):
+    for _, line in Filter(list(plans.rules.rename), (), fold_case=source.server.folds_case).unmatched(source.names):
         yield warning(f'"{line}" in its `rename` matches nothing that the account can see on the source today.')
     columns: defaultdict[Name, set[str]] = defaultdict(set)
     listing = "SELECT table_schema, table_name, column_name FROM information_schema.columns"
@@ -68,16 +72,10 @@ def _described(plan: TablePlan, plans: Plans, source: Instance) -> Iterator[str]
     """Raises what the target would at the table's definition, or at its first row."""
     if not plan.reshapes:
         yield "all columns"
+    elif not (logged := source.logged_table(plan.source)):
+        raise ReplicatorError(f"The source's account may not read {plan.source}, so its rules go unchecked.")
     else:
-        try:
-            create = source.objects.table("TABLE", plan.source)
-        except pymysql.Error as error:
-            raise_if_passing(error)
-            raise ReplicatorError(
-                f"The source's account may not read {plan.source}, so its rules go unchecked."
-            ) from None
-        create = create._replace(schema=plan.source.schema)
-        table = table_of(plan.source, definition_of(plan.source, create), source.server.family)
+        create, table = logged
         RowRewriter(table, plan, plans)
         fitted(create, summarize(create), plans, Surroundings())
         names = [column.name for column in table.columns]

@@ -6,14 +6,13 @@ from itertools import chain
 
 from replicator.config import Config, MySQLSource, TargetConfig
 from replicator.tools.preflight.files import LogCheck, check_secrets
-from replicator.tools.preflight.filters import check_filters
 from replicator.tools.preflight.findings import Finding, Level, ok, problem, until_error
 from replicator.tools.preflight.instance import Instance
 from replicator.tools.preflight.needs import Grants, Need
-from replicator.tools.preflight.source import check_source, source_needs
+from replicator.tools.preflight.rules import check_filters_and_rules
+from replicator.tools.preflight.source import check_source, check_upstream, source_needs
 from replicator.tools.preflight.streams import check_stream
 from replicator.tools.preflight.target import TargetCheck
-from replicator.tools.preflight.upstream import check_upstream
 from thl.log import Log
 from thl.mysql.client.login import DeniedError, Login, connect
 from thl.mysql.client.server import quote
@@ -73,7 +72,8 @@ def examine(config: Config) -> Iterator[tuple[str, Iterator[Finding]]]:
                 place, checks = replica.login.address, _replica(config, target, replica.login, servers)
             else:
                 place, checks = target.type, check_stream(config, target, servers.source)
-            yield f"Target {target.name} ({place})", until_error(chain(check_filters(target, servers.source), checks))
+            shaping = check_filters_and_rules(target, servers.source) if servers.source else ()
+            yield f"Target {target.name} ({place})", until_error(chain(shaping, checks))
 
 
 def _replica(config: Config, target: TargetConfig, login: Login, servers: Servers) -> Iterator[Finding]:

@@ -1,12 +1,13 @@
-"""Checks of a MySQL or MariaDB source, and of the servers that it may fail over to."""
+"""Checks of the source: a server and those that it may fail over to, or another replicator."""
 
 from collections.abc import Iterator
 from typing import Final
 
 import pymysql
 
-from replicator.config import Config, MySQLSource
+from replicator.config import Config, MySQLSource, ThlSource
 from replicator.copy.privileges import privileges
+from replicator.relay.client import Upstream
 from replicator.source.server import Source
 from replicator.tools.preflight import needs
 from replicator.tools.preflight.findings import Finding, Level, ok, problem, warning
@@ -54,6 +55,13 @@ def check_source(config: Config, source: Instance, reached: Position | None) -> 
             yield _start(reader, config.source, reached)
             if not reached and config.source.start == "snapshot":
                 yield from _snapshot(list_tables(source.connection))
+
+
+def check_upstream(source: ThlSource) -> Iterator[Finding]:
+    with Upstream(source) as upstream:
+        offer = upstream.offer()
+    holds = f"holds seqnos {offer.low} to {offer.high}" if offer.low <= offer.high else "is empty so far"
+    yield ok(f"It accepts the token. Its THL {holds}.")
 
 
 def _snapshot(tables: list[Listed]) -> Iterator[Finding]:

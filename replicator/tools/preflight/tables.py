@@ -4,11 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, Final
 
-import pymysql
-
 from appliers.mysql.plan.fitting import fit
-from replicator.copy.inventory import definition_of
-from replicator.copy.row_images import table_of
 from replicator.extract.baseline import Contents, contents, limit_lock_waits
 from replicator.rules.images import RowRewriter
 from replicator.rules.plans import Plans, TablePlan
@@ -17,7 +13,6 @@ from replicator.tools.preflight.findings import Finding, warning
 from replicator.tools.preflight.instance import Instance
 from thl.errors import ReplicatorError, some
 from thl.mysql.client.catalogue import describe
-from thl.mysql.client.errors import raise_if_passing
 from thl.mysql.client.listing import SYSTEM_SCHEMAS
 from thl.mysql.sql import Name
 
@@ -70,17 +65,11 @@ def _columns(instance: Instance) -> dict[Name, list[tuple[Any, ...]]]:
 
 def _difference(source: Instance, target: Instance, plans: Plans, name: Name, mode: str) -> str:
     """What the applier would say of the table's next row, or "" if it would take it."""
+    if not (logged := source.logged_table(name)):
+        return ""
+    theirs = describe(target.connection, *plans.of(name).target)
     try:
-        definition = definition_of(name, source.objects.table("TABLE", name))
-    except (pymysql.Error, ReplicatorError) as error:
-        raise_if_passing(error)
-        return ""  # the account may not read it
-    table, theirs = (
-        table_of(name, definition, source.server.family),
-        describe(target.connection, *plans.of(name).target),
-    )
-    try:
-        table = RowRewriter(table, plans.of(name), plans, theirs.columns if theirs else ()).table
+        table = RowRewriter(logged[1], plans.of(name), plans, theirs.columns if theirs else ()).table
         fit(table, theirs, mode, target.server.family, shared=plans.rules.shared)
     except ReplicatorError as error:
         return str(error)

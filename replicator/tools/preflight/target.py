@@ -20,7 +20,7 @@ from replicator.tools.preflight.triggers import check_definers, check_guards
 from replicator.tools.preflight.two_way import check_two_way
 from thl.errors import some
 from thl.log import Log
-from thl.mysql.bookkeeping import state_schema
+from thl.mysql.bookkeeping import CHECKPOINT_TABLE, state_schema
 from thl.mysql.client.grants import GRANT_OPTION, account_name, accounts_obstacle
 from thl.mysql.client.listing import SYSTEM_SCHEMAS
 from thl.mysql.sql import Name
@@ -59,7 +59,7 @@ class TargetCheck:
             setting = "server_id" if target.server.is_mariadb else "server_uuid (remove auto.cnf and restart it)"
             yield problem(f"It is the source itself. Point the target elsewhere; give a clone its own {setting}.")
             return
-        may_read = not target.account.lacks(["SELECT"], self._schema, "trep_commit_seqno")
+        may_read = not target.account.lacks(["SELECT"], self._schema, CHECKPOINT_TABLE)
         checkpoint = self._replica.read_checkpoint(target.connection, self._config.service) if may_read else None
         backlog = new = None
         if source and thl and isinstance(self._config.source, MySQLSource):
@@ -127,11 +127,8 @@ class TargetCheck:
                 yield problem(f"{name} is on, so nothing can write.{hint}", target.setting(name, "OFF"))
         if target.is_on("innodb_read_only"):
             yield problem("innodb_read_only is on, so nothing can write.", in_option_file("innodb_read_only = OFF"))
-        if (
-            target.server.is_mariadb
-            and target.settings["slave_exec_mode"] == "IDEMPOTENT"
-            and self._replica.mode != "sql"
-        ):
+        hides_errors = target.server.is_mariadb and target.settings["slave_exec_mode"] == "IDEMPOTENT"
+        if hides_errors and self._replica.mode != "sql":
             level = Level.PROBLEM if self._replica.mode == "binlog" else Level.WARNING
             text = "slave_exec_mode is IDEMPOTENT, which hides missing rows, and so rules out binlog mode."
             yield Finding(level, text, (target.setting("slave_exec_mode", "'STRICT'"),))
@@ -155,8 +152,7 @@ class TargetCheck:
             )
 
     def _definer(self) -> Iterator[Finding]:
-        definer, accounts = self._replica.definer, self._target.accounts
-        if definer and accounts is not None and definer not in {(user, host.lower()) for user, host in accounts}:
+        if (definer := self._replica.definer) and self._target.lacks_account(*definer):
             yield problem(f"Its `definer`, {account_name(*definer)}, has no account there. Create it, or name another.")
 
     def _triggers(self, new: NewObjects | None) -> Iterator[Finding]:

@@ -27,11 +27,8 @@ def check_guards(target: Instance, name: str, is_replicated: Callable[[Name], bo
 
 def check_definers(target: Instance, programs: Sequence[Program]) -> Iterator[Finding]:
     """A server refuses each write to a table whose trigger has no definer, guarded or not."""
-    if target.accounts is None:
-        return
-    known = {(user, host.lower()) for user, host in target.accounts}
     triggers = [each for each in programs if each.kind == "TRIGGER" and not is_providers_user(each.definer[0])]
-    if orphans := [each for each in triggers if (each.definer[0], each.definer[1].lower()) not in known]:
+    if orphans := [each for each in triggers if target.lacks_account(*each.definer)]:
         yield problem(
             f"It lacks the definers of {some(orphans)}, so sql mode cannot write their tables. Create "
             f"{some({'@'.join(each.definer) for each in orphans})} there, or set the target's `definer`."

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Final
 
 from replicator.tools.preflight.findings import Finding, ok, problem, warning
+from replicator.tools.preflight.instance import ACTIVE_PLUGINS
 from replicator.tools.switch.pair import Pair
 from replicator.tools.switch.site import Site
 from thl.errors import some
-from thl.mysql.client.grants import account_name
+from thl.mysql.client.grants import grantee
 from thl.mysql.client.server import quote
 
 Account = tuple[str, str]
@@ -31,15 +32,13 @@ def check_accounts(pair: Pair) -> Iterator[Finding]:
     findings = []
     if missing := sorted(wanted - present):
         creations = (
-            f"CREATE USER {account_name(user, host)} IDENTIFIED BY 'its password';"
+            f"CREATE USER {grantee(user, host)} IDENTIFIED BY 'its password';"
             if host
             else f"CREATE ROLE {quote(user)};"
             for user, host in missing
         )
-        findings.append(
-            problem(f"{target.address} lacks {_names(missing)}.", *(_UNLOGGED + each for each in creations))
-        )
-    known = {name.upper() for name, *_ in target.rows("SHOW PRIVILEGES")} - {"USAGE"}
+        findings.append(problem(f"{target.address} lacks {_names(missing)}.", *(_UNLOGGED + sql for sql in creations)))
+    known = target.known_privileges() - {"USAGE"}
     lacking: defaultdict[tuple[Account, str], list[str]] = defaultdict(list)
     held = _grants(pair, target)
     for account, scope, privilege in sorted(_grants(pair, source) - held):
@@ -48,16 +47,17 @@ def check_accounts(pair: Pair) -> Iterator[Finding]:
             lacking[account, scope].append(privilege)
     if lacking:
         grants = (
-            f"{_UNLOGGED}GRANT {', '.join(privileges)}{scope and f' ON {scope}'} TO {_name(account)};"
+            f"{_UNLOGGED}GRANT {', '.join(privileges)}{scope and f' ON {scope}'} TO {grantee(*account)};"
             for (account, scope), privileges in lacking.items()
         )
         names = _names([account for account, _ in lacking])
         findings.append(problem(f"On {target.address}, grants are missing for {names}.", *grants))
-    active = "SELECT plugin_name FROM information_schema.plugins WHERE plugin_status = 'ACTIVE'"
-    unloaded = target.rows(f"SELECT user, host FROM mysql.user WHERE plugin > '' AND BINARY plugin NOT IN ({active})")
+    unloaded = target.rows(
+        f"SELECT user, host FROM mysql.user WHERE plugin > '' AND BINARY plugin NOT IN ({ACTIVE_PLUGINS})"
+    )
     if locked_out := sorted(wanted.intersection(unloaded)):
         fixes = (
-            f"{_UNLOGGED}ALTER USER {_name(each)} IDENTIFIED WITH caching_sha2_password BY 'its password';"
+            f"{_UNLOGGED}ALTER USER {grantee(*each)} IDENTIFIED WITH caching_sha2_password BY 'its password';"
             for each in locked_out
         )
         findings.append(problem(f"{target.address} has not loaded the login plug-in of {_names(locked_out)}.", *fixes))
@@ -90,8 +90,8 @@ def _grants(pair: Pair, site: Site) -> set[Grant]:
     grants: set[Grant] = set()
     for listing, place in _LISTINGS.items():
         select = f"SELECT grantee, privilege_type, {place} FROM information_schema.{listing}"
-        for grantee, privilege, schema, table, column in site.rows(select):
-            user, _, host = grantee[1:-1].rpartition("'@'")
+        for holder, privilege, schema, table, column in site.rows(select):
+            user, _, host = holder[1:-1].rpartition("'@'")
             if not schema or "%" in schema or schema.replace("\\", "") in pair.schemas:
                 scope = ".".join(quote(part) if part else "*" for part in (schema, table))
                 grants.add(((user, host), scope, f"{privilege} ({quote(column)})" if column else privilege))
@@ -106,14 +106,10 @@ def _grants(pair: Pair, site: Site) -> set[Grant]:
             else "to_user, to_host, from_user, from_host FROM mysql.role_edges"
         )
         grants |= {
-            ((user, host), "", _name((role, role_host))) for user, host, role, role_host in site.rows(f"SELECT {roles}")
+            ((user, host), "", grantee(role, role_host)) for user, host, role, role_host in site.rows(f"SELECT {roles}")
         }
     return grants
 
 
-def _name(account: Account) -> str:
-    return account_name(*account) if account[1] else quote(account[0])
-
-
 def _names(accounts: list[Account]) -> str:
-    return some(set(map(_name, accounts)))
+    return some(grantee(*account) for account in accounts)

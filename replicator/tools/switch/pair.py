@@ -15,6 +15,7 @@ from replicator.tools.switch.site import Site
 from thl.errors import ReplicatorError
 from thl.mysql.client.listing import SYSTEM_SCHEMAS
 from thl.mysql.client.login import Login
+from thl.mysql.client.programs import Program
 from thl.mysql.peers import Peer, is_same_server
 from thl.mysql.sql import Name
 from thl.position import Position
@@ -75,6 +76,11 @@ class Pair:
         """The source's, as far as they are replicated."""
         names = [name for (name,) in self.source.rows("SHOW DATABASES")]
         return [name for name in names if name not in SYSTEM_SCHEMAS and self.wanted.wants_schema(name)]
+
+    @property
+    def triggers(self) -> list[Program]:
+        """The source's, on replicated tables."""
+        return [each for each in self.source.programs if each.kind == "TRIGGER" and self.wanted.wants(*each.follows)]
 
     def enabled_events(self) -> list[Name]:
         return [event for event in self.source.enabled_events() if event.schema in self.schemas]

@@ -23,10 +23,7 @@ def examine(pair: Pair, accepted: list[str]) -> Iterator[tuple[str, Finding]]:
         findings = list(until_error(check(pair)))
         for finding in findings:
             is_accepted = name in accepted and finding.level is Level.PROBLEM
-            yield (
-                name,
-                finding._replace(level=Level.WARNING, text=f"Accepted: {finding.text}") if is_accepted else finding,
-            )
+            yield name, warning(f"Accepted: {finding.text}", *finding.fixes) if is_accepted else finding
         if name in ESSENTIAL and any(finding.level is Level.PROBLEM for finding in findings):
             return  # the later checks would see too little, or see the past
 
@@ -90,8 +87,7 @@ def _stored_code(pair: Pair) -> Iterator[Finding]:
         advice = "" if each.by_hand else " `trepctl check -repair` prints the SQL."
         yield problem(f"{each.key[0].capitalize()} {each.name}: {'; '.join(each.differences)}.{advice}")
     named = {each.name for each in differing}
-    triggers = [each for each in pair.source.programs if each.kind == "TRIGGER" and pair.wanted.wants(*each.follows)]
-    if absent := [str(each.name) for each in triggers if not pair.target.has(each) and each.name not in named]:
+    if absent := [str(each.name) for each in pair.triggers if not pair.target.has(each) and each.name not in named]:
         yield problem(f"It lacks the triggers {some(absent)}. Create them there, and run `replicator guard-triggers`.")
     yield from map(warning, comparison.notes)
     if not (differing or absent):
@@ -147,8 +143,8 @@ def _way_back(pair: Pair) -> Iterator[Finding]:
 
 
 def _unguarded_triggers(pair: Pair) -> list[str]:
-    triggers = [each for each in pair.source.programs if each.kind == "TRIGGER" and pair.wanted.wants(*each.follows)]
-    return [str(each.name) for each in triggers if not is_guarded(pair.source.objects.program(each.kind, each.name))]
+    read = pair.source.objects.program
+    return [str(each.name) for each in pair.triggers if not is_guarded(read(each.kind, each.name))]
 
 
 CHECKS: Final[dict[str, Callable[[Pair], Iterator[Finding]]]] = {

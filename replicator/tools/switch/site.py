@@ -9,7 +9,7 @@ from typing import Final
 from replicator.tools.preflight.instance import Instance
 from thl.errors import ReplicatorError
 from thl.mysql.bookkeeping import lock_name, state_schema
-from thl.mysql.client.grants import account_name
+from thl.mysql.client.grants import grantee
 from thl.mysql.client.login import Login, connect
 from thl.mysql.client.server import query, quote
 from thl.mysql.peers import Peer, read_peers, server_name
@@ -98,9 +98,7 @@ class Site(Instance):
                 f"{listing} WHERE event_schema = %s AND event_name = %s", *event
             ):
                 user, _, host = definer.rpartition("@")
-                sql = (
-                    f"ALTER DEFINER = {account_name(user, host) if host else quote(user)} EVENT {quote(*event)} {state}"
-                )
+                sql = f"ALTER DEFINER = {grantee(user, host)} EVENT {quote(*event)} {state}"
                 if sql.isascii() or charset.startswith("utf8"):
                     self.rows("SET character_set_client = %s, collation_connection = %s", charset, collation)
                 self._unlogged(sql)

@@ -68,7 +68,7 @@ def switch(pair: Pair, journal: Journal | None) -> Outcome:
     if source.prepared_xa():
         raise ReplicatorError(f"An XA transaction is prepared on {source.address}, and could not be committed there.")
     _drain(pair)
-    _raise_counters(pair)
+    _raise_counters(pair, source.counters(pair.schemas))
     place = place_of(target)
     journal.opening = True
     journal.store(directory)
@@ -84,8 +84,7 @@ def _approach(pair: Pair) -> None:
         pair.target.stop_writes()
     counters = pair.source.counters(pair.schemas)
     pair.catch_up(time.monotonic() + pair.limit_s)
-    for table, value in pair.lagging_counters(counters).items():
-        pair.target.raise_counter(table, value)
+    _raise_counters(pair, counters)
     for _ in range(_MOST_APPROACHES):  # each leaves the target as far behind as it took
         began = time.monotonic()
         pair.catch_up(began + pair.limit_s)
@@ -104,8 +103,8 @@ def _drain(pair: Pair) -> None:
             )
 
 
-def _raise_counters(pair: Pair) -> None:
-    for table, value in pair.lagging_counters(pair.source.counters(pair.schemas)).items():
+def _raise_counters(pair: Pair, on_source: dict[Name, int]) -> None:
+    for table, value in pair.lagging_counters(on_source).items():
         pair.target.raise_counter(table, value)
 
 
