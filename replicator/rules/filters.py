@@ -60,18 +60,13 @@ class Filter:
     """The tables that a target wants: those that `do` lists, or all if it is empty, but for those in `ignore`.
 
     `fold_case` is for a source that ignores the letter case of names. As a function, it is asked only about a name
-    whose case decides. `always` is a schema that is wanted whatever the patterns say.
+    whose case decides.
     """
 
     def __init__(
-        self,
-        do: Sequence[str],
-        ignore: Sequence[str],
-        always: str | None = None,
-        *,
-        fold_case: bool | Callable[[], bool] = False,
+        self, do: Sequence[str], ignore: Sequence[str], *, fold_case: bool | Callable[[], bool] = False
     ) -> None:
-        self._do, self._ignore, self._always = do, ignore, always
+        self._do, self._ignore = do, ignore
         self._exact, self._folded = _Rules(do, ignore), _Rules(map(str.lower, do), map(str.lower, ignore))
         self._folds = fold_case if callable(fold_case) else lambda: fold_case
         self.wants = lru_cache(1 << 16)(self._wants_table)
@@ -82,7 +77,7 @@ class Filter:
     def wants_schema(self, schema: str) -> bool:
         """Whether a table of this schema could be wanted."""
         exact, folded = self._exact.wants_schema(schema), self._folded.wants_schema(schema.lower())
-        return schema == self._always or self._as_the_source(exact, folded)
+        return self._as_the_source(exact, folded)
 
     def names_schema(self, schema: str) -> bool:
         """Whether `do` spells the schema out, with no wildcard."""
@@ -102,7 +97,7 @@ class Filter:
 
     def _wants_table(self, schema: str, table: str) -> bool:
         exact, folded = self._exact.wants(schema, table), self._folded.wants(schema.lower(), table.lower())
-        return schema == self._always or self._as_the_source(exact, folded)
+        return self._as_the_source(exact, folded)
 
     def _as_the_source(self, exact: bool, folded: bool) -> bool:
         return folded if exact != folded and self._folds() else exact

@@ -1,8 +1,9 @@
 """A server's foreign keys, and the rule that no filter or rule may cut through one that cascades."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Final, NamedTuple
 
+from replicator.rules.filters import Filter
 from replicator.rules.plans import Plans, TablePlan
 from thl.errors import ReplicatorError
 from thl.mysql.client.server import Connection, query_text
@@ -91,18 +92,21 @@ def holds_on_target(key: ForeignKey, plans: Plans) -> bool:
     )
 
 
-def refuse_cascades(keys: Iterable[ForeignKey], plans: Plans) -> None:
-    """The binlog lacks the rows that a cascade changes, so the target must make them again.
-
-    It does so rightly only if it has the parent, its rules treat both tables alike, and no row enters or leaves.
-    """
-    for key in (key for key in keys if key.cascades and plans.wanted.wants(*key.child)):
-        if not plans.wanted.wants(*key.parent):
+def refuse_cascades(keys: Iterable[ForeignKey], wanted: Filter) -> None:
+    """The binlog lacks the rows that a cascade changes. The target makes them again only if it has the parent."""
+    for key in keys:
+        if key.cascades and wanted.wants(*key.child) and not wanted.wants(*key.parent):
             raise ReplicatorError(
                 f"Foreign key {key.name} of {key.child} has {key.action}, and the target's `do` and `ignore` leave out "
                 f"its parent {key.parent}. The binlog lacks what a cascade changes, so {key.child} would differ from "
                 "the source's. Change them to replicate both tables or neither."
             )
+
+
+def refuse_ruled_cascades(keys: Sequence[ForeignKey], plans: Plans) -> None:
+    """As `refuse_cascades`. The target's rules must also treat both tables alike, and no row may enter or leave."""
+    refuse_cascades(keys, plans.wanted)
+    for key in (key for key in keys if key.cascades and plans.wanted.wants(*key.child)):
         child, parent = plans.of(key.child), plans.of(key.parent)
         changes_values = key.cascades_updates or key.on_delete == "SET NULL"
         moves_rows = changes_values and not child.where.keys().isdisjoint(key.child_columns)

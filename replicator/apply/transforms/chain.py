@@ -122,7 +122,7 @@ def _through(steps: Sequence[Step], event: Event, ending: Event) -> Event:
         for step in steps:
             event = step(event, ending)
     except ReplicatorError as error:
-        error.seqno = event.seqno
+        error.seqno = event.seqno if error.seqno is None else error.seqno
         raise
     return event
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Final
 
-from replicator.rules.foreign_keys import ForeignKey, holds_on_target, refuse_cascades
+from replicator.rules.foreign_keys import ForeignKey, holds_on_target, refuse_ruled_cascades
 from replicator.rules.plans import Plans
 from thl.errors import ReplicatorError
 from thl.events import DELETE, INSERT, NO_FOREIGN_KEY_CHECKS, Change, Event, Rows, Statement
@@ -55,7 +55,7 @@ class ForeignKeys:
         if not self._stale:
             return
         keys, wants = self._read(), self._wanted.wants
-        refuse_cascades(keys, self._plans)
+        refuse_ruled_cascades(keys, self._plans)
         loose = [key for key in keys if wants(*key.child) and not holds_on_target(key, self._plans)]
         self._orphans = {key.child.lower(): key for key in loose}
         self._partial = {key.parent.lower() for key in loose}

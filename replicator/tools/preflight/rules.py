@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from replicator.config import TargetConfig
 from replicator.rules.filters import Filter
-from replicator.rules.foreign_keys import read_foreign_keys, refuse_cascades
+from replicator.rules.foreign_keys import read_foreign_keys, refuse_ruled_cascades
 from replicator.rules.images import RowRewriter
 from replicator.rules.plans import Plans, TablePlan
 from replicator.rules.table_ddl import Surroundings, fitted
@@ -27,7 +27,7 @@ def check_filters_and_rules(target: TargetConfig, source: Instance) -> Iterator[
     if target.replica and (plans.wanted or plans.rules.tables):
         for foreign_key in read_foreign_keys(source.connection):
             try:
-                refuse_cascades([foreign_key], plans)
+                refuse_ruled_cascades([foreign_key], plans)
             except ReplicatorError as error:
                 yield problem(str(error))
 

@@ -36,7 +36,6 @@ def test_patterns_are_whole_names_with_their_case_and_ignore_wins():
     for name in [("shop", "cache"), ("shops", "item"), ("Shop", "item"), ("crm", "a_user_1"), ("crm", "users")]:
         assert not SHOP.wants(*name)
     assert Filter(["a[b].c+"], []).wants("a[b]", "c+")
-    assert Filter(["shop"], ["*"], always="tungsten_a").wants("tungsten_a", "heartbeat")
     assert SHOP and not Filter([], [])
 
 
