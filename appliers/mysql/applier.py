@@ -200,7 +200,7 @@ class MySQLApplier(Applier):
         log.info("Target %s uses %s mode: %s", self.target.name, mode, reason)
         see_new_definitions(self._connection, self._server)
         definitions = TableCache(self._connection, self._pipeline)
-        tables = Tables(self._connection, definitions, self._server, self.settings, mode)
+        tables = Tables(self._connection, definitions, self._server, self.settings, mode, self.when_locked)
         encoder = Encoder(tables.plans, self._server, mode, self._max_packet, merge=self.settings.merge)
         memory = MemoryTables(self._connection, self._schema)
         memory.resume(self.target.name, self.target.replicates)

@@ -1,6 +1,6 @@
 """The plan of each logged table on one target, made when its first rows come."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from appliers.mysql.encode.sql import refuse_inexact
 from appliers.mysql.encode.steps import Step
@@ -21,10 +21,16 @@ class Tables:
     """The logged tables that were compared with the target's, each with its plan."""
 
     def __init__(
-        self, connection: Connection, definitions: TableCache, server: Server, settings: MySQLSettings, mode: str
+        self,
+        connection: Connection,
+        definitions: TableCache,
+        server: Server,
+        settings: MySQLSettings,
+        mode: str,
+        when_locked: Callable[[Connection], None] | None,
     ) -> None:
         self._connection, self._server, self._settings, self._mode = connection, server, settings, mode
-        self.definitions = definitions
+        self.definitions, self._when_locked = definitions, when_locked
         self.plans: dict[Table, TablePlan] = {}
 
     def compare(self, table: Table) -> TablePlan:
@@ -55,7 +61,10 @@ class Tables:
         """Whether their tables are as they were when compared. If so, they stay so until the transaction ends."""
         plans = {self.compare(table) for table in {rows.table for rows in changes}}
         targets = {plan.target for plan in plans}
-        return self.definitions.lock(targets, opening, triggers=any(plan.by_sql for plan in plans))
+        unchanged = self.definitions.lock(targets, opening, triggers=any(plan.by_sql for plan in plans))
+        if targets and self._when_locked:
+            self._when_locked(self._connection)
+        return unchanged
 
     def forget(self, after: Statement | None = None) -> None:
         """Table definitions may have changed: by the statement `after`, or in any way."""
