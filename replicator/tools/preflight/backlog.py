@@ -1,4 +1,4 @@
-"""The DDL that a target has yet to apply. It explains why the target's objects may differ from the source's today."""
+"""The DDL and copies that a target has yet to get. They explain why its objects may differ from the source's today."""
 
 import time
 from collections.abc import Iterator
@@ -6,8 +6,11 @@ from functools import cached_property
 from typing import Final
 
 from appliers.interface import Checkpoint
-from replicator.config import MySQLSource
+from replicator.apply.admission import needs_own_copy
+from replicator.config import Config, MySQLSource, TargetConfig
 from replicator.copy.inventory import is_among
+from replicator.copy.scope import Scope
+from replicator.copy.state import CopyState, as_patterns
 from replicator.source.look_ahead import statements_between
 from replicator.source.server import Source
 from replicator.tools.preflight.findings import Level
@@ -24,18 +27,21 @@ _READ_FOR_S: Final = 20
 class Backlog:
     """What a target has yet to apply: the THL past its checkpoint, then the binlog. Read once, when first asked."""
 
-    def __init__(self, source: MySQLSource, thl: Log, checkpoint: Checkpoint | None) -> None:
-        self._source, self._thl, self._checkpoint = source, thl, checkpoint
+    def __init__(
+        self, config: Config, target: TargetConfig, thl: Log, checkpoint: Checkpoint | None, *, folds_case: bool
+    ) -> None:
+        assert isinstance(config.source, MySQLSource)
+        self._source, self._thl, self._checkpoint = config.source, thl, checkpoint
+        copies = config.source.start == "snapshot"
+        # The target is to get a copy that has not been taken yet: the log's first, or one of its own.
+        self.is_snapshot = copies and not checkpoint and (not thl.identity() or needs_own_copy(config, target, thl))
+        state = CopyState.loads(checkpoint.copies if checkpoint and copies else "")
+        self._later_copies = Scope(state, [as_patterns(target.do, target.ignore)], lambda: folds_case)
         self._is_read_whole = False
         self._deadline = 0.0
 
-    @property
-    def is_snapshot(self) -> bool:
-        """Whether the target is to get a snapshot that has not been taken yet."""
-        return self._source.start == "snapshot" and not self._checkpoint and not self._thl.identity()
-
     def changes(self, name: Name) -> bool:
-        return self.is_snapshot or is_among(name, self._changed)
+        return self.is_snapshot or self._later_copies.lacks(name) or is_among(name, self._changed)
 
     @property
     def certainty(self) -> Level:

@@ -33,7 +33,7 @@ def check_tables(
         yield Finding(
             backlog.certainty,
             f"It lacks {some(str(there[name]) for name in missing)}, and nothing that it has yet to apply "
-            "creates them. Load them from a copy of the source, or leave them out with its `ignore`.",
+            "creates them. Copy them with `trepctl copy`, or leave them out with its `ignore`.",
         )
     shared = [name for name in tables if there[name] in present]
     ours, theirs = _columns(source), _columns(target)
@@ -85,5 +85,5 @@ def _empty(source: Instance, target: Instance, plans: Sequence[TablePlan], backl
     if lacking := [name for name in filled if not backlog.changes(name)]:
         yield warning(
             f"It has none of the source's rows in {some(lacking)}. "
-            "Unless it has yet to apply them all, load them from a copy of the source."
+            "Unless it has yet to apply them all, copy them with `trepctl copy`."
         )

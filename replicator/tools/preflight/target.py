@@ -63,7 +63,7 @@ class TargetCheck:
         checkpoint = self._replica.read_checkpoint(target.connection, self._config.service) if may_read else None
         backlog = new = None
         if source and thl and isinstance(self._config.source, MySQLSource):
-            backlog = Backlog(self._config.source, thl, checkpoint)
+            backlog = Backlog(self._config, self._entry, thl, checkpoint, folds_case=source.server.folds_case)
             new = NewObjects(source, target, self._plans, backlog, self._replica.definer)
         all_needs = [*self.needs(), *(new.needs(self._schemas()) if new else ())]
         findings = [

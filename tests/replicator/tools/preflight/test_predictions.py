@@ -133,3 +133,21 @@ def test_a_missing_collation_and_a_targets_settings(name):
         service.config.write_text(service.config.read_text().replace("[targets.replica]", f"[targets.replica]\n{line}"))
         assert not problems(service)
         service.catch_up()
+
+
+def test_a_table_or_a_target_that_a_later_copy_will_fill_is_no_problem(name, source, target, stack):
+    source.sql(f"CREATE DATABASE {name}", *(f"CREATE TABLE {name}.{t} (id INT KEY) SELECT 1 id" for t in "ab"))
+    service = stack.enter_context(mysql_service(name, source, target, "snapshot"))
+    change(service, do=[f"{name}.a"])
+    service.catch_up()
+    change(service, do=[name])
+    assert not problems(service)
+    service.catch_up()
+    assert target.sql(f"SELECT * FROM {name}.b") == ((1,),)
+
+    target.sql(f"DROP DATABASE tungsten_{name}")
+    assert "It already has" in problems(service)
+    target.sql(f"DROP DATABASE {name}")
+    assert not problems(service)
+    service.catch_up()
+    assert target.sql(f"SELECT * FROM {name}.b") == ((1,),)
