@@ -5,11 +5,12 @@ from typing import Final
 
 _OBJECTS: Final = re.compile(
     r"(rds|aurora|cloudsql|az|azure)_\w+|__\w+__|ha_health_check|ro_replica_status|heartbeat"
-    r"|audit_log_(rules|rules_expanded|supported_ops)"
+    r"|audit_log_(rules|rules_expanded|supported_ops)|(bin_log|ddl_log|relay_log|metadata)(_md)?_table"
+    r"|(general|slow)_log_backup"
 )
 _USERS: Final = re.compile(
-    r"rds(admin|proxyadmin|repladmin|repladmin_priv_checks_user|_superuser_role)|AWS_[A-Z0-9_]+_ACCESS"
-    r"|cloudsql[a-z]+|azure_superuser"
+    r"rds(admin|proxyadmin|repladmin|repladmin_priv_checks_user|grprepladmin|_superuser_role)"
+    r"|AWS_[A-Z0-9_]+_ACCESS|cloudsql[a-z]+|azure_superuser"
 )
 
 
