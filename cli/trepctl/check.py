@@ -40,8 +40,7 @@ def check(
 
     from cli.trepctl import verdicts
     from replicator.config import load
-    from replicator.tools.verify.check import Check
-    from replicator.tools.verify.opening import mysql_targets, open_servers
+    from replicator.tools.verify.opening import check_type, mysql_targets, open_servers
     from replicator.tools.verify.scheduled import verdict_of
     from thl.mysql.client.errors import explain
 
@@ -61,7 +60,9 @@ def check(
             with ExitStack() as stack:
                 stack.callback(status.clear)
                 servers = open_servers(stack, settings, upstream, chosen, patterns)
-                comparison = Check(settings, chosen, *servers, patterns, rate, status.waiting, status.reading)
+                comparison = check_type(chosen)(
+                    settings, chosen, *servers, patterns, rate, status.waiting, status.reading
+                )
                 unmatched = [pattern for pattern in unmatched if pattern in comparison.scope.unmatched]
                 if unmatched and place == len(targets):
                     break

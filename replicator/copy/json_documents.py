@@ -16,7 +16,7 @@ from thl.mysql.client.server import Connection, query
 from thl.mysql.rows import types as t
 from thl.mysql.rows.decimals import decimal_packer
 
-_MOST_VALUES_57: Final = 200  # in one document. MySQL 5.7 has no JSON_TABLE, so each type costs a pass over it.
+MOST_VALUES_57: Final = 200  # in one document. MySQL 5.7 has no JSON_TABLE, so each type costs a pass over it.
 UNTOLD: Final = b"?"  # in place of the types of a larger one
 
 # The server sends a letter for each value's JSON_TYPE. Those that the text shows come first.
@@ -53,9 +53,9 @@ def kinds_expression(column: str, version: tuple[int, ...]) -> str:
     if version >= (8, 0, 4):
         listed = _letters("v", f"JSON_TABLE({values}, '$[*]' COLUMNS (v JSON PATH '$')) AS each_value", _KINDS)
     else:
-        numbers = " UNION ALL ".join(f"SELECT {n} AS n" for n in range(_MOST_VALUES_57))
+        numbers = " UNION ALL ".join(f"SELECT {n} AS n" for n in range(MOST_VALUES_57))
         listed = _letters(_nth(values), f"({numbers}) AS each_value WHERE n < @count", _KINDS_57)
-        listed = f"IF((@count := JSON_LENGTH({values})) > {_MOST_VALUES_57}, '{UNTOLD.decode()}', {listed})"
+        listed = f"IF((@count := JSON_LENGTH({values})) > {MOST_VALUES_57}, '{UNTOLD.decode()}', {listed})"
     return f"IFNULL({listed}, '')"
 
 
@@ -65,7 +65,7 @@ def untold_kinds(connection: Connection, column: str, scan: str) -> Iterator[byt
     The server first stores each one's list of values in a temporary table, where it can find the nth at once.
     """
     values = _values(column)
-    large = f"{scan} AND JSON_LENGTH({values}) > {_MOST_VALUES_57}"
+    large = f"{scan} AND JSON_LENGTH({values}) > {MOST_VALUES_57}"
     [(most,)] = query(connection, f"SELECT MAX(JSON_LENGTH({values})) FROM {large}")
     if not most:
         return iter(())

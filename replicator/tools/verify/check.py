@@ -18,7 +18,8 @@ import pymysql
 
 from replicator.config import Config
 from replicator.config.model import TargetConfig
-from replicator.copy.keys import Key, next_bound, range_sql, read_key
+from replicator.copy.consistent_view import View
+from replicator.copy.keys import Bound, Key, next_bound, range_sql, read_key
 from replicator.rules.plans import TablePlan
 from replicator.source.server import Source
 from replicator.tools.verify import definitions
@@ -40,7 +41,7 @@ from thl.mysql.sql import Name
 _MET_DDL: Final = (*NO_SUCH_TABLE, ER.BAD_FIELD_ERROR, ER.KEY_DOES_NOT_EXITS, ER.TABLE_DEF_CHANGED)
 _ATTEMPTS: Final = 5
 _RANGE_ROWS: Final = 200_000
-_RENEW_AFTER_S: Final = 2
+RENEW_AFTER_S: Final = 2
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Check:
         self.notes: dict[str, None] = {}  # what is worth knowing and no difference, or could not be compared
         self._ours, self._theirs = sides
         self._servers = self._ours.server, self._theirs.server
-        self._sync, self._delayed = SyncPoint(config, target, source, sides, tell), bool(target.delay)
+        self._sync = SyncPoint(config, target, source, sides, tell)
         self._open = ExitStack()  # holds `_readers`
         self._range_rows = min(_RANGE_ROWS, rows_per_s or _RANGE_ROWS)
         self._objects = ObjectCheck(target, sides, self.scope)
@@ -104,9 +105,10 @@ class Check:
         found = objects.findings(ours, theirs)
         for attempts_left in reversed(range(_ATTEMPTS if found else 0)):
             before = ours
-            with self._sync.readers((), (), pinned=False) as readers:
+            with self._sync.view(()):
+                pass
+            with self._sync.visit(()):
                 theirs = objects.read(self._theirs)
-                self._sync.confirm(readers.source.position)
             ours = objects.read(self._ours)
             found = objects.findings(ours, theirs)
             if not any(objects.has_changed(each.key, before, ours) for each in found):
@@ -117,24 +119,25 @@ class Check:
         self.notes |= objects.notes
         return found
 
+    def _bundles(self, names: list[Name]) -> Iterator[list[Name]]:
+        """The tables that are to share a view."""
+        ours = self._ours.tables() if names else {}
+        listed = [ours.get(self._ours.fold(name), Listed(name, "", "INNODB", 0))._replace(name=name) for name in names]
+        for bundle in self._sync.viewer.bundles(listed, self._range_rows):
+            yield [table.name for table in bundle]
+
     def _round(self, names: list[Name], *, pinned: bool) -> Iterator[Name]:
         """Gives each table while `_readers` can see it."""
         if not names:
             return
-        ours, theirs = self._ours.tables(), self._theirs.tables()
-        listed = [ours.get(self._ours.fold(name), Listed(name, "", "INNODB", 0))._replace(name=name) for name in names]
-        self._unversioned = {key for key, table in theirs.items() if table.needs_lock}
-        if self._delayed:  # each position costs the whole delay, so there are only two
-            bundles = [[each for each in listed if each.needs_lock is locked] for locked in (True, False)]
-        else:
-            bundles = list(self._sync.viewer.bundles(listed, self._range_rows))
+        self._unversioned = {key for key, table in self._theirs.tables().items() if table.needs_lock}
         self._pinned, places = pinned, count()
         with self._open:
-            for bundle in filter(None, bundles):
-                self._renew([table.name for table in bundle])
-                for table in bundle:
-                    self._reading(table.name, next(places), len(names))
-                    yield table.name
+            for bundle in self._bundles(names):
+                self._renew(bundle)
+                for name in bundle:
+                    self._reading(name, next(places), len(names))
+                    yield name
                     if self._held:
                         self._sync.confirm(self._readers.source.position)
 
@@ -151,40 +154,54 @@ class Check:
             self._sync.release()
 
     def _describe(self, name: Name) -> tuple[PlannedTable | None, TargetTable | None]:
-        ours = describe(self._ours.catalogue, *self._ours.fold(name)) if name in self._readers.source.tables else None
-        planned = PlannedTable(name, ours, self.scope.plans) if ours else None
-        return planned, describe(self._theirs.catalogue, *self.scope.on_target(name))
+        return self._on_source(name, self._readers.source), self._on_target(name)
+
+    def _on_source(self, name: Name, view: View) -> PlannedTable | None:
+        ours = describe(self._ours.catalogue, *self._ours.fold(name)) if name in view.tables else None
+        return PlannedTable(name, ours, self.scope.plans) if ours else None
+
+    def _on_target(self, name: Name) -> TargetTable | None:
+        return describe(self._theirs.catalogue, *self.scope.on_target(name))
+
+    def _key(self, name: Name, listed: Listed, plan: TablePlan, *, on_target: bool) -> Key:
+        """By which a large table is cut into ranges. It must have the same order on both servers."""
+        if listed.rows <= self._range_rows or listed.needs_lock:
+            return ()
+        key = read_key(self._ours.raw, name)
+        theirs = read_key(self._theirs.raw, self.scope.on_target(name)) if on_target else _renamed(key, plan)
+        is_masked = any(column.name.lower() in plan.masks for column in key)
+        return key if theirs[: len(key)] == _renamed(key, plan) and not is_masked else ()
+
+    def _next_range(
+        self, view: View, plan: TablePlan, name: Name, key: Key, after: Bound | None
+    ) -> tuple[str, Bound | None]:
+        """Its condition, and its end unless it is the last."""
+        through = next_bound(view.connection_for(name), name, key, after, self._range_rows)
+        return range_sql(_renamed(key, plan), after, through), through
 
     def _scanners(self, name: Name, shape: Shape, *, on_target: bool = True) -> Iterator[Scanner]:
         """One for each key range. Raises RetryableError if DDL changes the table in between."""
-        key: Key = ()
         plan = shape.planned.plan
-        listed = self._readers.source.tables[name]
-        if listed.rows > self._range_rows and not (self._delayed or listed.needs_lock):
-            key = read_key(self._ours.raw, name)
-            theirs = read_key(self._theirs.raw, self.scope.on_target(name)) if on_target else _renamed(key, plan)
-            if theirs[: len(key)] != _renamed(key, plan) or any(each.name.lower() in plan.masks for each in key):
-                key = ()
-        after = None
+        key, after = self._key(name, self._readers.source.tables[name], plan, on_target=on_target), None
         while True:
-            source = self._readers.source.connection_for(name)
-            through = next_bound(source, name, key, after, self._range_rows)
-            readers = [source, self._readers.target] if on_target else [source]
-            yield Scanner(shape, readers, range_sql(_renamed(key, plan), after, through), self._rows_per_s)
-            if not (after := through):
+            view, target, _ = self._readers
+            where, after = self._next_range(view, plan, name, key, after)
+            source = view.connection_for(name)
+            yield Scanner(shape, [source, target] if on_target else [source], where, self._rows_per_s)
+            if not after:
                 return
-            if time.monotonic() - self._readers.source.began > _RENEW_AFTER_S:
+            if time.monotonic() - view.began > RENEW_AFTER_S:
                 self._renew(self._bundle)
-                now, _ = self._describe(name)
+                now = self._on_source(name, self._readers.source)
                 if not now or now.table.columns != shape.table.columns:
-                    raise RetryableError(f"{name} was altered while it was compared. Try again.")
+                    raise altered(name)
 
     def _adds_up(self, name: Name) -> bool:
         try:
             ours, theirs = self._describe(name)
             if not (ours and theirs) or self._in_definition(name, ours, theirs):
                 return False
-            if not _has_rows(self._readers.source.tables[name]):
+            if not has_rows(self._readers.source.tables[name]):
                 return True
             totals = [scanner.totals() for scanner in self._scanners(name, Shape(ours, theirs, self._servers))]
         except (pymysql.Error, RetryableError) as error:
@@ -196,33 +213,45 @@ class Check:
 
     def _examine(self, name: Name) -> Suspect:
         ours, theirs = self._described[name]
-        if not ours:
-            return Suspect(name, ["the table is only on the target"] if theirs else [])
-        listed = self._readers.source.tables[name]
-        if theirs:
-            suspect = Suspect(name, self._in_definition(name, ours, theirs))
-            suspect.has_triggers = theirs.has_unguarded_triggers
-            if not {c.name.lower() for c in ours.table.columns} | set(map(str.lower, ours.plan.added)) <= {
-                c.name.lower() for c in theirs.columns
-            }:
-                return suspect
-        else:
-            suspect = Suspect(name, ["the table is missing on the target"])
-            suspect.create = ours.statement(definitions.create_statement(self._ours, listed))
-        if _has_rows(listed):
-            suspect.shape = Shape(ours, theirs, self._servers)
+        suspect = self._suspect(name, ours, theirs, self._readers.source.tables.get(name))
+        if suspect.shape:
             scanners = self._scanners(name, suspect.shape, on_target=bool(theirs))
             suspect.rows = chain.from_iterable(scanner.differences() for scanner in scanners)
         return suspect
 
-    def _in_definition(self, name: Name, ours: PlannedTable, theirs: TargetTable) -> list[str]:
+    def _suspect(
+        self,
+        name: Name,
+        ours: PlannedTable | None,
+        theirs: TargetTable | None,
+        listed: Listed | None,
+        shown: Statement | None = None,
+        create: Statement | None = None,
+    ) -> Suspect:
+        """Without its rows. `shown` and `create` are the source's texts, where its present ones will not do."""
+        if not (ours and listed):
+            return Suspect(name, ["the table is only on the target"] if theirs else [])
+        if theirs:
+            suspect = Suspect(name, self._in_definition(name, ours, theirs, shown))
+            suspect.has_triggers = theirs.has_unguarded_triggers
+        else:
+            suspect = Suspect(name, ["the table is missing on the target"])
+            suspect.create = ours.statement(create or definitions.create_statement(self._ours, listed))
+        if has_rows(listed) and (not theirs or has_columns(ours, theirs)):
+            suspect.shape = Shape(ours, theirs, self._servers)
+        return suspect
+
+    def _in_definition(
+        self, name: Name, ours: PlannedTable, theirs: TargetTable, shown: Statement | None = None
+    ) -> list[str]:
         names = {column.name.lower() for column in theirs.columns}
         if missing := [each for each in ours.plan.added if each.lower() not in names]:
             return [f"column `{each}` is missing on the target" for each in missing]
         theirs = ours.without_extras(theirs)
         for column in theirs.extra_columns:
             self.notes[f"Table {name} has an extra column on the target: {column.name}"] = None
-        faults, extra_indexes = definitions.differences(self._ours, self._theirs, ours, theirs)
+        shown = shown or definitions.shown(self._ours, ours.source)
+        faults, extra_indexes = definitions.differences(self._ours, self._theirs, ours, shown, theirs)
         self.notes |= dict.fromkeys(f"Table {name} has an extra index on the target: {each}" for each in extra_indexes)
         return faults
 
@@ -231,6 +260,16 @@ def _renamed(key: Key, plan: TablePlan) -> Key:
     return tuple(column._replace(name=plan.column(column.name) or "") for column in key)
 
 
-def _has_rows(listed: Listed) -> bool:
+def altered(name: Name) -> RetryableError:
+    return RetryableError(f"{name} was altered while it was compared. Try again.")
+
+
+def has_columns(ours: PlannedTable, theirs: TargetTable) -> bool:
+    """Whether the target has each column that it should have."""
+    wanted = {name.lower() for name in (*(column.name for column in ours.table.columns), *ours.plan.added)}
+    return wanted <= {column.name.lower() for column in theirs.columns}
+
+
+def has_rows(listed: Listed) -> bool:
     """A sequence's row is only a bound, which each server moves as it pleases."""
     return listed.has_rows and listed.kind != "SEQUENCE"

@@ -35,13 +35,15 @@ def create_statement(side: Side, listed: Listed) -> Statement:
     return Inventory(side.raw, side.server).table(listed).statement
 
 
-def differences(source: Side, target: Side, planned: PlannedTable, theirs: TargetTable) -> Differences:
+def differences(
+    source: Side, target: Side, planned: PlannedTable, create: Statement, theirs: TargetTable
+) -> Differences:
     """Releases word a definition differently, so between two of them only columns, keys and indexes are compared.
 
-    The same goes for a table whose columns the target's rules change.
+    The same goes for a table whose columns the target's rules change. `create` is the source's, from `shown`.
     """
     ours = planned.table
-    create = planned.statement(_shown(source, planned.source))  # it raises if a row would show a hidden value
+    create = planned.statement(create)  # it raises if a row would show a hidden value
     if found := list(_columns_and_keys(ours, theirs, across=source.server.family is not target.server.family)):
         return Differences(found, [])
     gist = (
@@ -50,7 +52,7 @@ def differences(source: Side, target: Side, planned: PlannedTable, theirs: Targe
         else _index_or_foreign_key
     )
     here = {gist(line): line for line in _lines(create, ours) if gist(line)}
-    there = {gist(line): line for line in _lines(_shown(target, theirs), theirs) if gist(line)}
+    there = {gist(line): line for line in _lines(shown(target, theirs), theirs) if gist(line)}
     missing = [f"only the source has: {line}" for key, line in here.items() if key not in there]
     extra = [line for key, line in there.items() if key not in here]
     return Differences(
@@ -59,7 +61,7 @@ def differences(source: Side, target: Side, planned: PlannedTable, theirs: Targe
     )
 
 
-def _shown(side: Side, table: TargetTable) -> Statement:
+def shown(side: Side, table: TargetTable) -> Statement:
     text = query(side.raw, f"SHOW CREATE TABLE {quote(table.schema, table.name)}")[0][1]
     return Statement(text, table.schema, side.server.family, 0, {})
 

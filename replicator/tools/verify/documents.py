@@ -5,15 +5,13 @@ from contextlib import suppress
 from decimal import MAX_PREC, Context, Decimal
 from typing import Final, NamedTuple
 
-from replicator.copy.json_documents import kinds_expression, pack_document
+from replicator.copy.json_documents import MOST_VALUES_57, UNTOLD, kinds_expression, pack_document
 from thl.errors import ReplicatorError
 from thl.mysql.client.server import Server
 from thl.mysql.rows import Json
 from thl.mysql.rows.json_binary import parse_json
 from thl.mysql.rows.json_text import from_text
 
-_MOST_KINDS_57: Final = 200
-_UNTOLD: Final = b"?"
 _EXACT: Final = Context(prec=MAX_PREC)
 
 
@@ -39,7 +37,7 @@ def comparable(document: Document, servers: tuple[Server, Server]) -> object:
     """Equal for equal documents, on servers that print them differently too."""
     if len({(server.family, server.version < (8,)) for server in servers}) == 1:
         return document
-    if document.kinds not in (b"", _UNTOLD) and len(document.kinds) <= _MOST_KINDS_57:
+    if document.kinds not in (b"", UNTOLD) and len(document.kinds) <= MOST_VALUES_57:
         with suppress(ValueError):
             return pack_document(*document)
     return _comparable_text(document.text)

@@ -2,13 +2,15 @@
 
 from contextlib import ExitStack
 
+from replicator.apply.copy_requests import connect_to
 from replicator.config import Config, MySQLSource
 from replicator.config.model import TargetConfig
 from replicator.source.server import Source
 from replicator.tools.preflight import needs
+from replicator.tools.verify.check import Check
+from replicator.tools.verify.delayed import DelayedCheck
 from replicator.tools.verify.side import Side
-from thl.errors import ReplicatorError, RetryableError
-from thl.mysql.client.login import Login
+from thl.errors import ReplicatorError
 
 
 def mysql_targets(config: Config, name: str | None) -> list[TargetConfig]:
@@ -33,7 +35,7 @@ def open_servers(
     assert target.replica
     theirs = Side("target", target.replica.login, stack)
     checkpoint = theirs.checkpoint(target, config.service)
-    source = _source(stack, upstream.source.logins(), checkpoint.position.server if checkpoint else None)
+    source = stack.enter_context(connect_to(upstream, checkpoint.position.server if checkpoint else None))
     ours = Side("source", source.login, stack)
     # A server hides the tables that an account may not read, and hidden tables would pass for equal.
     schemas = needs.schemas_of([each.lower() if ours.folds_names else each for each in tables or target.do])
@@ -44,16 +46,5 @@ def open_servers(
     return source, (ours, theirs)
 
 
-def _source(stack: ExitStack, logins: list[Login], identity: str | None) -> Source:
-    """After a failover, the server that the target follows."""
-    failures = []
-    for login in logins:
-        try:
-            source = stack.enter_context(Source(login))
-        except RetryableError as error:
-            failures.append(str(error))
-            continue
-        if identity in (None, source.server.identity):
-            return source
-        failures.append(f"{login.address} is not the server that the target follows, {identity}.")
-    raise ReplicatorError(" ".join(failures))
+def check_type(target: TargetConfig) -> type[Check]:
+    return DelayedCheck if target.delay else Check

@@ -55,8 +55,7 @@ def verdict_of(differing: Sequence[str], seqno: int) -> LastCheck:
 
 
 def _check(config: Config, target: TargetConfig, ended: threading.Event) -> None:
-    from replicator.tools.verify.check import Check
-    from replicator.tools.verify.opening import open_servers
+    from replicator.tools.verify.opening import check_type, open_servers
 
     def pulse(*_: object) -> None:
         if ended.is_set():
@@ -66,7 +65,7 @@ def _check(config: Config, target: TargetConfig, ended: threading.Event) -> None
         with ExitStack() as stack, explained("comparing the source with the target"):
             source, sides = open_servers(stack, config, config, target, [])
             source.pulse = pulse
-            check = Check(config, target, source, sides, [], target.check_rate, pulse, pulse)
+            check = check_type(target)(config, target, source, sides, [], target.check_rate, pulse, pulse)
             suspects = stack.enter_context(closing(check.suspects()))
             differing = [str(each.name) for each in suspects if each.definition or any(each.rows)]
             differing += (f"{finding.key[0].lower()} {finding.name}" for finding in check.findings())

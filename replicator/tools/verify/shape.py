@@ -49,6 +49,10 @@ class Shape:
         # A key with an expression in it lists only its other parts, which may repeat.
         self.key = [places[column.name] for column in key if table.primary_key or not table.index_columns]
 
+    def reads_like(self, other: "Shape | None") -> bool:
+        """Of two shapes of one table of the source."""
+        return other is not None and self._json == other._json
+
     def values_sql(self, side: int) -> str:
         """ENUM and SET come as their number, a colon, and their text. The types inside JSON come last."""
         return ", ".join([*map(_value, self.columns), *(self._kinds_sql(index, side) for index in self._typed)])

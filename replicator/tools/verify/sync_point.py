@@ -4,11 +4,15 @@
 2. A consistent view starts on the source, and the hold moves on to the view's position.
 3. The target's transaction begins once its checkpoint is there.
 4. The checkpoint is read again, so that the two agree is seen and not assumed. Then the hold may end.
+
+For a target that will be there much later, `view` and `visit` take the two servers apart: the view ends at once, and
+the target is read while it is held at the view's position.
 """
 
 import threading
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Final, NamedTuple
@@ -26,6 +30,7 @@ from thl.mysql.sql import Name
 from thl.position import Position
 
 _POLL_S: Final = 0.02
+_SLOWEST_POLL_S: Final = 1
 _RENEW_EVERY_S: Final = 1
 _TELL_AFTER_S: Final = 3
 _ATTEMPTS: Final = 5
@@ -56,7 +61,9 @@ class SyncPoint:
         self._token = uuid.uuid4().hex
         self._released = threading.Event()
         self._renewer: threading.Thread | None = None
+        self._unvisited: deque[Position] = deque()  # of each `view`. The target is held at the first
         self.viewer = self._source_side.stack.enter_context(closing(Viewer(source, tell)))
+        self._source_side.stack.callback(self.release)
 
     @contextmanager
     def readers(self, names: Collection[Name], on_target: Collection[Name], *, pinned: bool) -> Iterator[Readers]:
@@ -86,6 +93,37 @@ class SyncPoint:
                 query(reader, "ROLLBACK")
                 return
 
+    @contextmanager
+    def view(self, names: Collection[Name]) -> Iterator[View]:
+        """The target will not pass its position before the matching `visit`, or `release`."""
+        with self.viewer.open(names, lambda: None if self._unvisited else self._hold(_NOWHERE)) as view:
+            if not self._unvisited:
+                self._keep_at(view.position)
+            self._unvisited.append(view.position)
+            with self._source_side.killing(view.reader, view.holder):
+                yield view
+
+    def is_due(self) -> bool:
+        """Whether `visit` need not wait."""
+        reached, _ = self._reached()
+        return bool(reached and self._source.is_quiet_between(reached, self._unvisited[0]))
+
+    @contextmanager
+    def visit(self, names: Collection[Name]) -> Iterator[int]:
+        """Inside, the target stands at the position of the oldest `view` that has had no visit. Gives its seqno."""
+        position = self._unvisited[0]
+        self._await(position)
+        seqno = self.confirm(position)
+        self._refuse_unfinished(names)
+        with self._target_side.killing(self._target_side.reader):
+            yield seqno
+        self.confirm(position)
+        self._unvisited.popleft()
+        if self._unvisited:
+            self._keep_at(self._unvisited[0])
+        else:
+            self.release()
+
     def _refuse_unfinished(self, names: Collection[Name]) -> None:
         checkpoint = self._target_side.checkpoint(self._target, self._config.service)
         state = CopyState.loads(checkpoint.copies if checkpoint else "")
@@ -96,15 +134,23 @@ class SyncPoint:
             )
 
     def _open_view(self, stack: ExitStack, names: Collection[Name]) -> View:
-        if not self._target.delay:  # so that the source's transaction need not last through the lag
-            self._await(self._source.current_position())
+        self._await(self._source.current_position())  # so that the source's transaction need not last through the lag
         stack.callback(self.release)
         view = stack.enter_context(self.viewer.open(names, lambda: self._hold(_NOWHERE)))
-        self._hold(view.position)
-        self._released = threading.Event()
-        self._renewer = threading.Thread(target=self._renew, args=(view.position, self._released), daemon=True)
-        self._renewer.start()
+        self._keep_at(view.position)
         return view
+
+    def _keep_at(self, position: Position) -> None:
+        self._stop_renewing()
+        self._hold(position)
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._renew, args=(position, self._released), daemon=True)
+        self._renewer.start()
+
+    def _stop_renewing(self) -> None:
+        self._released.set()
+        if self._renewer:  # or it could put an old hold in the place of the next
+            self._renewer.join()
 
     def confirm(self, position: Position) -> int:
         """That the target has not moved, so all that was read from it so far is of that position. Returns its seqno."""
@@ -114,9 +160,8 @@ class SyncPoint:
         return seqno
 
     def release(self) -> None:
-        self._released.set()
-        if self._renewer:  # or it could put an old hold in the place of the next
-            self._renewer.join()
+        self._stop_renewing()
+        self._unvisited.clear()
         with suppress(ReplicatorError):
             self._hold(None)
 
@@ -156,10 +201,10 @@ class SyncPoint:
                     f"Target {self._target.name} is behind the source, at seqno {seqno}, so the two cannot be "
                     f"compared until it catches up. {obstacle}"
                 )
-            if time.monotonic() - began > _TELL_AFTER_S:
+            if (waited_s := time.monotonic() - began) > _TELL_AFTER_S:
                 self._tell(f"target {self._target.name} to reach {position}")
             before = reached
-            time.sleep(_POLL_S)
+            time.sleep(min(_SLOWEST_POLL_S, _POLL_S * (1 + waited_s)))
 
     def _obstacle(self) -> str:
         try:

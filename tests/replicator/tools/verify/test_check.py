@@ -405,3 +405,28 @@ def test_every_target_is_checked_and_only_the_services_own_schemas_are_left_out(
     assert "Target away was not compared" in done.stderr
     assert [(entry["schema"], entry["table"]) for entry in checked["differences"]] == [(ordinary, "ore")]
     assert "Choose a MySQL target" in it.check("-repair").stderr
+
+
+@FULL
+@pytest.mark.parametrize("version", ["8.4", "mariadb"])
+def test_no_transaction_waits_for_a_targets_delay(pair, version):
+    it = pair(version, delay="8s")
+    it.write(
+        "CREATE TABLE item (id INT PRIMARY KEY, doc JSON)",
+        "INSERT item VALUES " + ", ".join(f"({n}, '[{n}]')" for n in range(300)),
+        *("CREATE TABLE old ENGINE=MyISAM SELECT id FROM item", "CREATE TABLE lost SELECT id FROM item LIMIT 3"),
+        "ANALYZE TABLE item",
+    )
+    it.drift("UPDATE item SET doc = '[]' WHERE id = 250", "DELETE FROM old WHERE id = 1", "DROP TABLE lost")
+    command = ["trepctl", "check", "-json", "-rate", "200", "-conf", it.service.config]
+    oldest = "SELECT IFNULL(MAX(TIMESTAMPDIFF(SECOND, trx_started, NOW())), 0) FROM information_schema.innodb_trx"
+    ages = []
+    with it.ledger.busy(), subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as check:
+        while check.poll() is None:
+            ages.append(it.source.sql("DO SLEEP(0.3)", oldest)[0][0])
+        found = {each["table"]: each for each in json.loads(check.stdout.read())["differences"]}
+    counts = {name: (each["missing"], each["extra"], each["different"]) for name, each in found.items()}
+    assert counts == {"item": (0, 0, 1), "old": (1, 0, 0), "lost": (3, 0, 0)}
+    assert max(ages) < 8
+    it.repair()
+    it.passes()
