@@ -10,6 +10,6 @@ objects, accounts               each of them as a statement
 show_create, indexes            where that differs from what SHOW CREATE TABLE gives
 protocol, row_images            rows off the wire, and as the binlog would have them
 values, json_documents          the stored forms of dates, times and JSON
-json_shapes                     the same for JSON, by generated code
+json_kinds, json_shapes         quicker ways for JSON documents of common shapes: to ask their types, and to pack them
 repair                          the rows in which a target differs from a piece
 """

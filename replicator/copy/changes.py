@@ -1,7 +1,7 @@
 """What the binlog's changes mean for a destination whose copy is unfinished."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Final
 
 from replicator.copy.frontier import within
@@ -46,6 +46,7 @@ class ChangeFilter:
         self, scope: Scope, stored_code_at: Callable[[int], StoredCode], *, adopts: bool, repairs: bool
     ) -> None:
         self.upsets = 0  # counts the changes that make pieces in hand void
+        self.linked: Collection[Name] = ()  # the tables with foreign keys, as child or parent
         self._scope, self._state, self._stored_code_at = scope, scope.state, stored_code_at
         self._adopts, self._repairs = adopts, repairs
 
@@ -107,7 +108,11 @@ class ChangeFilter:
         written = [*named, *self._folded(table for table, _ in code.unnamed_writes(statement, summary))]
         used = {name.lower() for name in (*written, *summary.reads, *calls(statement))}
         runs_code = any(Name.lower(each.fired_by.table if each.fired_by else each.name) in used for each in code.codes)
-        if not (runs_code or any(map(self._misses_changes, (*written, *self._folded(summary.reads))))):
+        # Which rows IGNORE leaves out depends on foreign keys, and what REPLACE replaces on unique indexes.
+        ignores = any(name in self.linked for name in written) and mentions(statement, "IGNORE")
+        lacks_indexes = any(name in self._state.tables and self._state.tables[name].indexes for name in written)
+        uses_unfinished = any(map(self._misses_changes, (*written, *self._folded(summary.reads))))
+        if not (runs_code or ignores or lacks_indexes or uses_unfinished):
             return [statement]
         if summary.verb == "CREATE":
             return self._dropped(statement, summary)

@@ -193,7 +193,7 @@ class Viewer:
         """
         source = self._source
         if not source.server.is_mysql(8):  # there a cascade takes no metadata lock on the child
-            keys = [key for key in read_foreign_keys(source.connection) if key.cascades_deletes or key.cascades_updates]
+            keys = [key for key in read_foreign_keys(source.connection) if key.cascades]
             while parents := {key.parent for key in keys if key.child in tables} - set(tables):
                 tables = [*tables, *parents]
         listing = "SELECT info FROM information_schema.processlist WHERE time > 0 AND info > ''"

@@ -5,7 +5,7 @@
 2. A piece is a key range of one table, or several whole tables, read in a consistent view at a known position. It is
    announced as the view starts, and the destination takes no change past that position until it has loaded the piece.
 3. The piece's rows commit with the table's frontier, the last key copied. So the rows up to the frontier are those that
-   the source had at that position, and a kill costs only the pieces in hand.
+   the source had at that position, and a kill costs only the pieces in hand. A large piece does so part by part.
 4. Changes within the frontier apply strictly, which keeps those rows exact. Changes beyond it are dropped: a later
    piece, at a later position, has their effect.
 5. Where DDL or a logged statement would break that, the table starts over, and the pieces in hand are dropped.
@@ -21,7 +21,7 @@ from typing import Final
 
 from replicator.copy.changes import ChangeFilter
 from replicator.copy.loader import Destination, Loader
-from replicator.copy.order import cascades, reachable
+from replicator.copy.order import reachable
 from replicator.copy.pieces import Piece
 from replicator.copy.reader import Reader, Reading
 from replicator.copy.scope import Scope
@@ -88,12 +88,13 @@ class Copier:
         missing = {name for name, table in state.tables.items() if table.is_absent or table.is_partial}
         keys = self._destination.foreign_keys() if missing else []
         keys = [key._replace(child=fold(key.child), parent=fold(key.parent)) for key in keys]
-        edges = [(key.parent, key.child) for key in keys if cascades(key) or not self._destination.repairs]
+        self.changes.linked = {name for key in keys for name in (key.child, key.parent)}
+        edges = [(key.parent, key.child) for key in keys if key.cascades or not self._destination.repairs]
         for child in reachable({child for parent, child in edges if parent in missing and child != parent}, edges):
             self.changes.start_over(child)
         missing = {name for name, table in state.tables.items() if table.is_absent or table.is_partial}
         neighbours = {name for key in keys if missing & {key.child, key.parent} for name in (key.child, key.parent)}
-        unchecked = neighbours - {key.parent for key in keys if cascades(key)} if self._destination.repairs else set()
+        unchecked = neighbours - {key.parent for key in keys if key.cascades} if self._destination.repairs else set()
         if unchecked != state.unchecked:
             state.unchecked = unchecked
             state.touch()

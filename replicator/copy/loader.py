@@ -13,7 +13,7 @@ from replicator.copy.pieces import Part
 from replicator.copy.scope import Scope
 from replicator.copy.state import NOTHING, Phase, TableCopy
 from replicator.rules.foreign_keys import ForeignKey
-from thl.events import FRAGMENT_BYTES, Change, Rows, Statement
+from thl.events import Change, Rows, Statement
 from thl.mysql.bookkeeping import COPIED_ACCOUNT
 from thl.mysql.client.listing import SYSTEM_SCHEMAS
 from thl.mysql.sql import Name
@@ -23,6 +23,7 @@ from thl.tables import Family
 log = logging.getLogger(__name__)
 
 _TRANSACTION_BYTES: Final = 48 << 20
+_FRAGMENT_BYTES: Final = 3 << 20  # more than a part usually has, since a target's loaders take only whole transactions
 
 
 class Destination(ABC):
@@ -93,6 +94,14 @@ class Loader:
         return statement._replace(timestamp=self._state.began) if is_account else statement
 
     def load(self, parts: Sequence[Part]) -> None:
+        """Each part that ends at a frontier commits with it."""
+        start = 0
+        for end, part in enumerate(parts, 1):
+            if part.through or end == len(parts):
+                self._load_together(parts[start:end])
+                start = end
+
+    def _load_together(self, parts: Sequence[Part]) -> None:
         """In one transaction, unless they are whole tables that are large or have no transactions.
 
         Those are recorded as stale meanwhile, so that a failure leaves no rows beyond a frontier.
@@ -128,17 +137,15 @@ class Loader:
             yield from self._destination.rows_of(part, before[part.listed.name].phase)
 
     def _write(self, changes: Iterable[Rows], *, cut: bool, whole_table: bool = False) -> list[Rows]:
-        """Writes all but the last fragment, which it returns. With `cut`, it commits now and then."""
+        """Writes all but the last fragment, which it returns. With `cut`, each of them commits."""
         fragment: list[Rows] = []
-        size = uncommitted = 0
+        size = 0
         for rows in changes:
-            if size >= FRAGMENT_BYTES:
-                last = cut and uncommitted >= _TRANSACTION_BYTES // 3
-                self._destination.write(fragment, last=last, whole_table=whole_table)
-                fragment, size, uncommitted = [], 0, 0 if last else uncommitted
+            if size >= _FRAGMENT_BYTES:
+                self._destination.write(fragment, last=cut, whole_table=whole_table)
+                fragment, size = [], 0
             fragment.append(rows)
             size += rows.size
-            uncommitted += rows.size
         return fragment
 
     def add_late_indexes(self, family: Family) -> None:

@@ -21,13 +21,14 @@ class Group(NamedTuple):
     whole: bool
 
 
-def cascades(key: ForeignKey) -> bool:
-    return key.cascades_deletes or key.cascades_updates
+def in_copy_order(tables: Sequence[Listed], keys: Sequence[ForeignKey], last: Collection[Name] = ()) -> list[Group]:
+    """Parents first, and then small tables first. Tables on a cycle of foreign keys are copied together.
 
-
-def in_copy_order(tables: Sequence[Listed], keys: Iterable[ForeignKey]) -> list[Group]:
-    """Parents first, and then small tables first. Tables on a cycle of foreign keys are copied together."""
-    listed = {table.name: table for table in tables}
+    So are the tables in `last` and their children, after all others.
+    """
+    last = reachable(last, ((key.parent, key.child) for key in keys))
+    ending = [table for table in tables if table.name in last]
+    listed = {table.name: table for table in tables if table.name not in last}
     keys = [key for key in keys if key.child in listed and key.parent in listed]
     leader = {name: name for name in listed}  # of each table's cycle
     while True:
@@ -44,7 +45,7 @@ def in_copy_order(tables: Sequence[Listed], keys: Iterable[ForeignKey]) -> list[
     members = defaultdict(list)
     for name, its in leader.items():
         members[its].append(listed[name])
-    on_itself = {key.child for key in keys if key.child == key.parent and cascades(key)}
+    on_itself = {key.child for key in keys if key.child == key.parent and key.cascades}
     groups: list[Group] = []
     while ready := sorted(sorter.get_ready(), key=lambda name: (listed[name].rows, name)):
         for name in ready:
@@ -53,7 +54,7 @@ def in_copy_order(tables: Sequence[Listed], keys: Iterable[ForeignKey]) -> list[
                 groups.append(Group([], whole))
             groups[-1].tables.extend(members[name])
         sorter.done(*ready)
-    return groups
+    return [*groups, Group(ending, whole=True)] if ending else groups
 
 
 def reachable(names: Collection[Name], edges: Iterable[tuple[Name, Name]]) -> set[Name]:

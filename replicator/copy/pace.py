@@ -1,5 +1,6 @@
 """How large a piece is, and how long the reader rests before the next."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Final
@@ -10,8 +11,9 @@ from thl.mysql.sql import Name
 
 FIRST_ROWS: Final = 2_000  # while a table's row size is not known
 _PIECE_BYTES: Final = 16 << 20
+_PART_BYTES: Final = 2 << 20
 _PIECE_S: Final = 2
-_LEAST_PIECES: Final = 32  # of a large table, so that a kill costs little of it
+_LEAST_PIECES: Final = 16  # of a large table, so that a kill costs little of it
 _REST_PER_SECOND: Final = 9  # of reading, while the source is busy
 _POLL_S: Final = 0.1
 
@@ -22,6 +24,7 @@ class Pace:
     def __init__(self, rate: int | None, busy_threads: int, pulse: Callable[[], None]) -> None:
         self._rate, self._busy_threads, self._pulse = rate, busy_threads, pulse
         self._rows: dict[Name, int] = {}  # for a table's next piece
+        self._row_bytes: dict[Name, float] = {}
         self._due = time.monotonic()  # when the rate allows the next piece
         self._last_s = 0.0
 
@@ -29,13 +32,19 @@ class Pace:
         rows = min(self._rows.get(table.name, FIRST_ROWS), max(FIRST_ROWS * 5, table.rows // _LEAST_PIECES))
         return min(rows, self._rate or rows)
 
+    def parts_for(self, name: Name, rows: int) -> int:
+        """Into how many parts to cut a piece of so many rows, for loaders to take at once."""
+        return max(1, math.ceil(rows * self._row_bytes.get(name, 0) / _PART_BYTES))
+
     def planned(self, rows: int) -> None:
         if self._rate:
             self._due = max(self._due, time.monotonic()) + rows / self._rate
 
     def measured(self, name: Name, rows: int, size: int, seconds: float) -> None:
+        """Of one table's share of a piece."""
         self._last_s = seconds
         if rows:
+            self._row_bytes[name] = size / rows
             self._rows[name] = max(1, int(rows * min(_PIECE_BYTES / size, _PIECE_S / max(seconds, 0.001))))
 
     def rest(self, connection: Connection, waiting: Callable[[str], None]) -> None:

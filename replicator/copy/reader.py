@@ -1,6 +1,7 @@
 """The threads that read a copy's pieces, ahead of the destination."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -9,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
-from itertools import takewhile
+from functools import partial
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Final
 
@@ -217,22 +219,22 @@ class Reader:
         if any(table.phase is Phase.INDEXING for table in state.tables.values()):  # any piece will have them added
             self._set_starting()
             self._announce(self._source.current_position()).done.set()
-        for group in self._groups():
+        # A logged statement cannot be cut at a frontier.
+        logs_statements = query(self._source.connection, "SELECT @@global.binlog_format") != [("ROW",)]
+        for group in self._groups(logs_statements):
             for bundle in [group.tables] if group.whole else self._viewer.bundles(group.tables, FIRST_ROWS * 10):
                 while bundle:
                     self._await_room()
                     self._pace.rest(self._source.connection, self._waiting)
-                    self._start_piece(bundle, whole=group.whole)
+                    self._start_piece(bundle, whole=group.whole or logs_statements)
                     bundle = [table for table in bundle if table.name in state.tables]
 
-    def _groups(self) -> list[Group]:
+    def _groups(self, logs_statements: bool) -> list[Group]:
         scope, connection = self._scope, self._source.connection
         found = {scope.fold(each.name): each for each in list_tables(self._session)}
         names = [name for name, table in scope.state.tables.items() if table.is_partial]
         listed = [found.get(name, Listed(name, "", "INNODB", 0))._replace(name=name) for name in names]
         self.estimates = {name: found[name].rows for name in scope.state.tables if name in found}
-        if query(connection, "SELECT @@global.binlog_format") != [("ROW",)]:  # a statement may read any table
-            return [Group(listed, whole=True)] if listed else []
         keys = [
             key._replace(child=scope.fold(key.child), parent=scope.fold(key.parent))
             for key in read_foreign_keys(connection)
@@ -242,7 +244,9 @@ class Reader:
         edges = [(key.child, key.parent) for key in keys]
         linked = reachable(whole, [*edges, *((parent, child) for child, parent in edges)])
         keys += [key._replace(child=key.parent, parent=key.child) for key in keys if key.child in linked]
-        return in_copy_order(listed, keys)
+        # A table that a statement has made start over would do so again while any other is unfinished.
+        restarted = [name for name in names if logs_statements and scope.state.tables[name].whole]
+        return in_copy_order(listed, keys, last=restarted)
 
     def _await_room(self) -> None:
         readers = self._reading.settings.readers
@@ -263,23 +267,23 @@ class Reader:
             piece = self._announce(view.position)
             for name in (table.name for table in bundle):
                 with reading(f"table {name}"):
-                    part = self._plan(view, name, piece.spool, whole=whole or state.tables[name].whole)
-                if not part:
+                    parts = self._plan(view, name, piece.spool, whole=whole or state.tables[name].whole)
+                if not parts:
                     piece.redefined, piece.parts = [name], []
                     piece.done.set()
                     raise Stopped
-                piece.parts.append(part)
-                if part.through:
-                    state.put(name, state.tables[name]._replace(key=part.key, frontier=part.through))
+                piece.parts += parts
+                if parts[-1].through:
+                    state.put(name, state.tables[name]._replace(key=parts[-1].key, frontier=parts[-1].through))
                     break
                 state.put(name, None)
             self._pool.submit(self._fill, piece, view, stack.pop_all())
 
-    def _plan(self, view: View, name: Name, spool: Spool, *, whole: bool) -> Part | None:
-        """None if the table is gone, or cannot go on from its frontier."""
+    def _plan(self, view: View, name: Name, spool: Spool, *, whole: bool) -> list[Part]:
+        """The table's next ranges. There are none if it is gone, or cannot go on from its frontier."""
         copied, listed = self._scope.state.tables[name], view.tables.get(name)
         if not listed or not listed.has_rows:
-            return None
+            return []
         found = self._inventory.current(listed)
         key: Key = ()
         if not (whole or listed.needs_lock or listed.kind == "SYSTEM VERSIONED"):
@@ -287,36 +291,40 @@ class Reader:
             key = tuple(takewhile(lambda column: not self._reading.hides(name, column.name), key))
         if copied.frontier and key != copied.key:
             if whole and not listed.needs_lock:  # only the rest of it, then
-                return Part(listed, found.table, copied.key, copied.frontier, None, spool)
-            return None
+                return [Part(listed, found.table, copied.key, copied.frontier, None, spool)]
+            return []
         rows = self._pace.rows_for(listed)
-        through = next_bound(view.reader, name, key, copied.frontier, rows)
-        self._pace.planned(rows if through else min(rows, listed.rows) if key else listed.rows)
-        return Part(listed, found.table, key, copied.frontier, through, spool)
+        count = self._pace.parts_for(name, rows) if copied.phase is Phase.LOADING else 1
+        parts, after = [], copied.frontier
+        for _ in range(count):
+            through = next_bound(view.reader, name, key, after, math.ceil(rows / count))
+            parts.append(Part(listed, found.table, key, after, through, spool))
+            if not (after := through):
+                break
+        self._pace.planned(rows if after else min(rows, listed.rows) if key else listed.rows)
+        return parts
 
     def _fill(self, piece: Piece, view: View, ending: ExitStack) -> None:
         """Tables without transactions come first, since writes to them wait."""
         with self._reporting():
             with ending:
                 locked = view.holder is not view.reader
-                for part in sorted(piece.parts, key=lambda part: not part.listed.needs_lock):
-                    if locked and not part.listed.needs_lock:
+                in_order = sorted(piece.parts, key=lambda part: not part.listed.needs_lock)
+                for listed, parts in groupby(in_order, lambda part: part.listed):
+                    if locked and not listed.needs_lock:
                         query(view.holder, "UNLOCK TABLES")
                         locked = False
-                    self._read_part(view, part)
+                    with reading(f"table {listed.name}"):
+                        self._read_table(view, listed, list(parts))
             piece.done.set()
         with self._changed:
             self._changed.notify_all()
 
-    def _read_part(self, view: View, part: Part) -> None:
-        name, began = part.listed.name, time.monotonic()
-        where = range_sql(part.key, part.after, part.through) if part.after or part.through else ""
-        with reading(f"table {name}"):
-            versioned = part.listed.kind == "SYSTEM VERSIONED"
-            server, connection = self._source.server, view.connection_for(name)
-            part.fill(
-                read_images(
-                    connection, server, part.table, self._pulse, where, by_key=bool(where), with_history=versioned
-                )
-            )
-        self._pace.measured(name, part.rows, part.size, time.monotonic() - began)
+    def _read_table(self, view: View, listed: Listed, parts: list[Part]) -> None:
+        began, versioned = time.monotonic(), listed.kind == "SYSTEM VERSIONED"
+        read = partial(read_images, view.connection_for(listed.name), self._source.server, with_history=versioned)
+        for part in parts:
+            where = range_sql(part.key, part.after, part.through) if part.after or part.through else ""
+            part.fill(read(part.table, self._pulse, where, by_key=bool(where)))
+        rows, size = sum(part.rows for part in parts), sum(part.size for part in parts)
+        self._pace.measured(listed.name, rows, size, time.monotonic() - began)

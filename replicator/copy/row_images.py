@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Final
 
 from replicator.copy import json_documents, values
+from replicator.copy.json_kinds import with_shortcuts
 from replicator.copy.json_shapes import DocumentPacker
 from replicator.copy.protocol import Result
 from replicator.schema import matching
-from replicator.schema.definition import DeclaredColumn, Definition
+from replicator.schema.definition import Definition
 from thl.errors import ReplicatorError
 from thl.mysql.client.server import Connection, Server, quote
 from thl.mysql.lengths import pack_length, read_string
@@ -20,7 +21,7 @@ from thl.mysql.rows import parse_table_map
 from thl.mysql.rows import types as t
 from thl.mysql.rows.decimals import decimal_packer
 from thl.mysql.rows.decoder import ADDRESS_TYPES
-from thl.mysql.rows.table_map_writer import bitmap
+from thl.mysql.rows.table_map_writer import bitmap, table_map
 from thl.mysql.sql import Name
 from thl.tables import Column, Family, Table
 
@@ -28,43 +29,20 @@ _SENT_BYTES: Final = {**t.INTEGER_BYTES, t.INT24: 4, t.YEAR: 2, t.FLOAT: 4, t.DO
 _AS_NUMBERS: Final = (t.ENUM, t.SET, t.BIT)
 _COMPRESSED: Final = (t.VARCHAR_COMPRESSED, t.BLOB_COMPRESSED)
 _VARYING: Final = (t.VARCHAR, t.VARCHAR_COMPRESSED)
-_WITHOUT_META: Final = (*t.INTEGER_BYTES, t.DATE, t.YEAR)
-_VECTOR_DIMENSIONS: Final = 13  # the one kind of optional metadata that a target insists on
 
 
 def table_of(name: Name, definition: Definition, family: Family) -> Table:
     """Without the hidden columns of its indexes, which a target computes."""
-    fields = matching.logged_fields(definition)
-    names = b"".join(bytes([len(part)]) + part + b"\0" for part in map(str.encode, name))
-    codes = bytes(t.STRING if field.labelled else field.type for field in fields)
-    metas = b"".join(map(_meta, fields))
-    nullable = bitmap([field.nullable is not False for field in fields])
-    body = b"\1\0" + names + pack_length(len(codes)) + codes + pack_length(len(metas)) + metas + nullable
-    if sizes := b"".join(pack_length(_dimensions(field)) for field in fields if field.type == t.VECTOR):
-        body += bytes([_VECTOR_DIMENSIONS]) + pack_length(len(sizes)) + sizes
-    return matching.described(definition, parse_table_map(body, family))
+    columns = [
+        Column(field.type, field.meta or 0, field.nullable is not False, sql_type=field.sql_type)
+        for field in matching.logged_fields(definition)
+    ]
+    return matching.described(definition, parse_table_map(table_map(*name, columns), family))
 
 
 def rows_header(table: Table, sides: int = 1) -> bytes:
     """What comes before the images, in an event that has every column."""
     return pack_length(len(table.columns)) + sides * bitmap([True] * len(table.columns))
-
-
-def _meta(field: DeclaredColumn) -> bytes:
-    code, meta = field.type, field.meta or 0
-    if code in _VARYING:
-        return meta.to_bytes(2, "little")
-    if code == t.NEWDECIMAL:
-        return meta.to_bytes(2)
-    if code == t.BIT:
-        return bytes([meta % 8, meta // 8])
-    if code in (t.STRING, t.ENUM, t.SET):
-        return bytes([code ^ (meta >> 4 & 0x30), meta & 255])
-    return b"" if code in _WITHOUT_META else bytes([meta])
-
-
-def _dimensions(field: DeclaredColumn) -> int:
-    return int(field.sql_type.removeprefix("vector").strip("()"))
 
 
 def read_images(
@@ -78,12 +56,12 @@ def read_images(
     with_history: bool = False,
 ) -> Iterator[list[bytes]]:
     """Over a raw session. `by_key` says that the condition `where` is a range of the primary key."""
-    items = [_item(column) for column in table.columns]
-    items += [_kinds(quote(table.name, c.name), server) for c in _documents(table)]
     history = " FOR SYSTEM_TIME ALL" if with_history else ""
     # In stored order, never that of a covering index: a later ADD id AUTO_INCREMENT numbers rows as they are stored.
     scan = f"{quote(table.schema, table.name)}{history} "
     scan += f"{'FORCE INDEX (PRIMARY)' if by_key else 'USE INDEX ()'} WHERE {where or 'TRUE'}"
+    items = [_item(column) for column in table.columns]
+    items += [_kinds(connection, server, quote(table.name, c.name), scan) for c in _documents(table)]
     untold = {}
     if server.is_mysql() and not server.is_mysql(8, 0, 4):
         untold = {
@@ -99,9 +77,11 @@ def read_images(
         ) from None
 
 
-def _kinds(column: str, server: Server) -> str:
+def _kinds(connection: Connection, server: Server, column: str, scan: str) -> str:
     """A MariaDB target keeps MySQL's JSON as text."""
-    return "''" if server.is_mariadb else json_documents.kinds_expression(column, server.version)
+    if server.is_mariadb:
+        return "''"
+    return with_shortcuts(connection, column, json_documents.kinds_expression(column, server.version), scan)
 
 
 def _documents(table: Table) -> list[Column]:
