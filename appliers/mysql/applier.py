@@ -18,6 +18,7 @@ from appliers.mysql.encode.encoder import Encoder
 from appliers.mysql.encode.sql import SESSION_DEFAULTS
 from appliers.mysql.encode.steps import Step
 from appliers.mysql.execute.batch import apply_shared, gather_shareable
+from appliers.mysql.execute.loaders import Loaders
 from appliers.mysql.execute.memory_tables import MemoryTables
 from appliers.mysql.execute.pipeline import Pipeline
 from appliers.mysql.execute.row_intent import RowIntent
@@ -50,7 +51,7 @@ _PING_EVERY_S = 5
 
 
 class MySQLApplier(Applier):
-    """The applier of a MySQL or MariaDB target. It writes on one connection, and commits whole transactions only."""
+    """The applier of a MySQL or MariaDB target. It commits whole transactions only, and in their order."""
 
     settings_type = MySQLSettings
     replays_rollbacks = gains_from_large_batches = True
@@ -59,6 +60,7 @@ class MySQLApplier(Applier):
 
     _connection: "Connection | None" = None
     _writer: Writer | None = None  # until the source is known
+    _loaders: Loaders | None = None  # likewise
     _in_hand: tuple[Batch, ...] = ()  # the newest batch, and the one before, which the server may still be running
 
     @classmethod
@@ -112,14 +114,22 @@ class MySQLApplier(Applier):
         return read_peers(self._connection, self._topology.name)
 
     def _apply_in_parts(self, writer: Writer, batch: Batch) -> None:
+        assert self._loaders
         writer.limit_plans()
+        self._loaders.close_if_idle()
+        if self._table.would_repeat(batch):
+            writer.finish_in_flight()
+            self._table.set_state_apart(self.checkpoint)
         before, done = batch.before, 0
         while True:
-            count = gather_shareable(writer, batch.events, done)
+            is_load = done < len(batch.events) and self._loaders.takes(batch.events[done])
+            count = 1 if is_load else gather_shareable(writer, batch.events, done)
             events = batch.events[done : done + (count or 1)]
             last = done + len(events) == len(batch.events)
             part = Batch(before, events, batch.after if last else before.after(events))
-            if events and not count:
+            if is_load:
+                self._loaders.load(part)
+            elif events and not count:
                 self._single.apply(part)
             elif not apply_shared(writer, part):
                 continue
@@ -131,6 +141,8 @@ class MySQLApplier(Applier):
         with explained(f"applying to {self.settings.address}"):
             if self._writer:
                 self._writer.finish_in_flight()
+            if self._loaders:
+                self._loaders.close_if_idle()
             self._in_hand = ()
             if time.monotonic() - self._used_at > _PING_EVERY_S:
                 self._pipeline.run([Step(b"DO 0")])
@@ -139,6 +151,8 @@ class MySQLApplier(Applier):
     def close(self) -> None:
         if self._writer:
             self._writer.prefetcher.close()
+        if self._loaders:
+            self._loaders.close()
         if self._connection and self._connection.open:
             with suppress(pymysql.Error):
                 self._connection.close()
@@ -149,6 +163,8 @@ class MySQLApplier(Applier):
     def interrupt(self) -> None:
         if self._connection:
             self._connection.cut()
+        if self._loaders:
+            self._loaders.cut()
 
     def cause_of_wait(self) -> Cause | None:
         if not self._connection:
@@ -222,6 +238,7 @@ class MySQLApplier(Applier):
             conflicts,
             self._committed,
         )
+        self._loaders = Loaders(self._writer, self._connection, self.settings, mode)
         self._intent = RowIntent(self._connection, self._schema)
         self._single = SingleTransaction(
             self._writer, self._statements, self._intent, memory, partial(connect, self.settings)

@@ -3,12 +3,16 @@
 import logging
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import compress
 
 import pymysql
 from pymysql.constants import CLIENT
 
 from appliers.interface import Target
 from appliers.mysql.encode.sql import SESSION_DEFAULTS
+from appliers.mysql.settings import MOST_LOADERS
 from thl.errors import ReplicatorError, RetryableError
 from thl.mysql.bookkeeping import lock_name
 from thl.mysql.client import ER
@@ -25,6 +29,34 @@ _IDLE_LIMIT_S = 7 * 86400  # losing the session would lose its temporary tables
 
 
 def open_session(login: Login, schema: str, target: Target) -> Connection:
+    """No connection of an earlier applier is left when it returns, so the checkpoint that it reads is the last."""
+    with _configured(login) as connection:
+        query(connection, "DO GET_LOCK(%s, 0), GET_LOCK(%s, 0)", *_badges(connection.id, target))
+        _take_lock(connection, lock_name(schema, "apply"), login, target)
+        names = [_loader_lock(schema, number) for number in range(1, MOST_LOADERS + 1)]
+        [holders] = query(connection, f"SELECT {', '.join(['IS_USED_LOCK(%s)'] * len(names))}", *names)
+        for name in compress(names, holders):
+            _take_lock(connection, name, login, target)
+            query(connection, "DO RELEASE_LOCK(%s)", name)
+    return connection
+
+
+def open_loader_session(login: Login, schema: str, number: int, holder: Connection) -> Connection:
+    """It takes its own lock, and then sees that `holder` still has the applier's. So the next applier will find it."""
+    with _configured(login) as connection:
+        [(taken,)] = query(connection, "SELECT GET_LOCK(%s, %s)", _loader_lock(schema, number), _LOCK_WAIT_S)
+        if not taken or query(connection, "SELECT IS_USED_LOCK(%s)", lock_name(schema, "apply")) != [(holder.id,)]:
+            raise RetryableError("Another connection has its lock, or the applier's.")
+    return connection
+
+
+def _loader_lock(schema: str, number: int) -> str:
+    return lock_name(schema, f"load{number}")
+
+
+@contextmanager
+def _configured(login: Login) -> Iterator[Connection]:
+    """It is closed only after a failure."""
     # LOCAL_FILES is negotiated by hand, so that PyMySQL never opens a file that the server names.
     connection = connect(
         login,
@@ -32,14 +64,11 @@ def open_session(login: Login, schema: str, target: Target) -> Connection:
         max_allowed_packet=1 << 30,
     )
     try:
-        settings = {**SESSION_DEFAULTS, "wait_timeout": _IDLE_LIMIT_S, "completion_type": "'NO_CHAIN'"}
-        configure(connection, settings)
-        query(connection, "DO GET_LOCK(%s, 0), GET_LOCK(%s, 0)", *_badges(connection.id, target))
-        _take_lock(connection, lock_name(schema, "apply"), login, target)
+        configure(connection, {**SESSION_DEFAULTS, "wait_timeout": _IDLE_LIMIT_S, "completion_type": "'NO_CHAIN'"})
+        yield connection
     except BaseException:
         connection.abort()
         raise
-    return connection
 
 
 def _badges(connection_id: int, target: Target) -> tuple[str, str]:

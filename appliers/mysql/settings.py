@@ -1,12 +1,14 @@
 """The keys of a [targets.NAME] table with type = "mysql"."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from appliers.settings import Caseless
 from thl.mysql.client.login import Login
+
+MOST_LOADERS: Final = 16
 
 
 def _stand_ins(written: dict[str, str]) -> dict[str, str]:
@@ -47,6 +49,7 @@ class MySQLSettings(Login):
 
     mode: Annotated[Literal["auto", "binlog", "sql"], Caseless] = "auto"
     merge: bool = True
+    loaders: int = Field(default=4, ge=1, le=MOST_LOADERS)  # connections that load a copy at once
     prefetch: int = Field(default=16, ge=0, le=256)  # the most spare connections that read pages ahead
     on_conflict: Annotated[str, AfterValidator(_policy)] | None = None  # None stops too, but looks only in a loop
     shared: bool = False  # other services write the same tables

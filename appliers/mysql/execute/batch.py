@@ -39,6 +39,8 @@ def gather_shareable(writer: Writer, events: Sequence[Event], start: int) -> int
         event = events[index]
         if event.fragno or not event.last_frag or (event.metadata and _NOT_SHARED & event.metadata.keys()):
             return index - start
+        if event.metadata and "snapshot" in event.metadata and index > start:  # a loader may take it
+            return index - start
         if event.changes:
             its_origins = origins_of(event) if event.metadata else ()
             if origins is not None and its_origins != origins:
@@ -68,17 +70,17 @@ def apply_shared(writer: Writer, batch: Batch) -> bool:
         writer.run([ROLLBACK])
         return False
     if steps is None or locked is None:
-        _apply_plainly(writer, batch)
+        apply_plainly(writer, batch)
     else:
         writer.send(
             chain([writer.checkpoint_step(batch)], checks, steps),
             then=partial(writer.commit, batch.after),
-            otherwise=partial(_apply_plainly, writer, batch),
+            otherwise=partial(apply_plainly, writer, batch),
         )
     return True
 
 
-def _apply_plainly(writer: Writer, batch: Batch) -> None:
+def apply_plainly(writer: Writer, batch: Batch) -> None:
     """Commits everything before the first transaction that fails, and raises for that one."""
     rows = writer.rows(batch.events)
     try:
@@ -92,7 +94,7 @@ def _apply_plainly(writer: Writer, batch: Batch) -> None:
         failure = error
     if len(batch.events) > 1:
         for half in batch.split(len(batch.events) // 2):
-            _apply_plainly(writer, half)
+            apply_plainly(writer, half)
         return
     writer.run([ROLLBACK, BEGIN])
     if not batch.events:

@@ -113,6 +113,11 @@ class Writer:
             self._pipeline.wait()  # a step could not be made, and earlier ones may be unanswered
         otherwise()
 
+    def give_way(self, *, then: _Action, otherwise: _Action) -> None:
+        """To work on other connections. `finish_in_flight` ends that with `then`, or if that fails with `otherwise`."""
+        self.finish_in_flight()
+        self._in_flight = then, otherwise
+
     def finish_in_flight(self) -> None:
         if not self._in_flight:
             return
@@ -130,6 +135,10 @@ class Writer:
     def mark_step(self, batch: Batch, borrowed: Borrowed | None = None) -> Step:
         """Marks what this session writes from now on, and leaves the checkpoint before the batch."""
         return self._write(batch.before, self._mark(batch)._replace(thread=self._thread, borrowed=borrowed))
+
+    def loader_mark_steps(self, batch: Batch, number: int) -> list[Step]:
+        """Marks the transaction of the loader with that number, and locks no row that another needs."""
+        return self._table.mark(batch.before, time.time(), self._mark(batch), number)
 
     def _mark(self, batch: Batch) -> Mark:
         topology = self._topology
@@ -159,9 +168,9 @@ class Writer:
             return True
         return False
 
-    def commit(self, checkpoint: Checkpoint) -> None:
+    def commit(self, checkpoint: Checkpoint, loader: Pipeline | None = None) -> None:
         """Sent only after every answer was checked: a wrong row count does not stop the server by itself."""
-        self._pipeline.run([COMMIT])
+        (loader or self._pipeline).run([COMMIT])
         self._table.has_row = True
         self._on_commit(checkpoint)
 
