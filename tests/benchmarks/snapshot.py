@@ -1,7 +1,9 @@
-"""A snapshot beside `mysqldump | mysql`, from one source into fresh targets; and its peak memory at ten times that."""
+"""A snapshot beside `mysqldump | mysql` and mydumper, into fresh targets; and its peak memory at ten times the size."""
 
+import shutil
 import statistics
 import subprocess
+import tempfile
 import time
 from contextlib import contextmanager
 
@@ -71,6 +73,18 @@ def _by_dump(source, target):
     assert dump.returncode == 0
 
 
+def _by_mydumper(source, target):
+    """Four threads dump to files, and then four load them."""
+
+    def run(program, server, *options):
+        login = ["--defaults-file=/dev/null", "--host=127.0.0.1", f"--port={server.port}", "--user=root"]
+        subprocess.run([program, *login, "--threads=4", *options], check=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        run("mydumper", source, "--database=bench", "--rows=50000", "--trx-consistency-only", f"--outputdir={folder}")
+        run("myloader", target, "--enable-binlog", f"--directory={folder}")
+
+
 def _by_snapshot(source, target):
     """Returns its peak memory."""
     with mysql_service("bench", source, target, "snapshot") as service:
@@ -94,10 +108,12 @@ def _measure(copy, source):
 
 
 def run(scale):
+    peers = {"mysqldump | mysql": _by_dump} | ({"mydumper": _by_mydumper} if shutil.which("mydumper") else {})
     for workload in (oltp, shop, documents):
         with _source(workload, scale) as source:
-            runs = [[_measure(copy, source)[0] for copy in (_by_dump, _by_snapshot)] for _ in range(3)]
-        theirs, ours = map(statistics.median, zip(*runs, strict=True))
-        print(f"{workload.__name__}: {ours:.1f} s, mysqldump | mysql {theirs:.1f} s, {theirs / ours:.2f}x", flush=True)
+            runs = [[_measure(copy, source)[0] for copy in (_by_snapshot, *peers.values())] for _ in range(3)]
+        ours, *others = map(statistics.median, zip(*runs, strict=True))
+        beside = (f"{name} {theirs:.1f} s, {theirs / ours:.2f}x" for name, theirs in zip(peers, others, strict=True))
+        print(f"{workload.__name__}: {ours:.1f} s; {'; '.join(beside)}", flush=True)
     with _source(oltp, 10 * scale) as source:
         print(f"ten times oltp: peak {_measure(_by_snapshot, source)[1]:.0f} MB", flush=True)

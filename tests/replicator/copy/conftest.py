@@ -39,6 +39,11 @@ class Copy:
         )
         self.sql(f"ANALYZE TABLE {table}")
 
+    def use_loaders(self):
+        """With parts of 40 kB, as if the tables were large."""
+        self.service.time_scales["replicator.copy.pace:_PART_BYTES"] = 0.02
+        self.service.time_scales["appliers.mysql.execute.loaders:_LEAST_BYTES"] = 0.02
+
     @contextmanager
     def held(self, proxy, text):
         """The running service, stopped short of sending that text."""

@@ -175,3 +175,30 @@ def test_a_terminal_shows_the_rate_and_the_time_left(copy):
         copy.to_source.hold_at = None
         assert terminal.finish()[0] == 0
     assert copy.difference() is None
+
+
+def test_documents_that_look_like_the_first_ones_keep_their_own_types(copy):
+    if copy.source.version == "mariadb":
+        pytest.skip("Its JSON is text.")
+    usual = {"n": "1", "x": "2.5e0", "at": "'2020-01-01'", "list": "JSON_ARRAY('a')", "é b": "JSON_OBJECT('in', NULL)"}
+    others = [
+        {"n": "CAST(1 AS UNSIGNED)"},
+        {"x": "2.5"},
+        {"at": "DATE'2020-01-01'"},
+        {"at": "X'00'"},
+        {"list": "'a'"},
+        {"list": "JSON_ARRAY('a', 1.0)"},
+        {"é b": "JSON_OBJECT('in', 1.0)"},
+        {"é b": "JSON_OBJECT('out', 1.0)"},
+        {"é b": "JSON_ARRAY(NULL)"},
+        {"more": "1.0"},
+    ]
+    members = (", ".join(f"'{key}', {value}" for key, value in (usual | each).items()) for each in [{}] * 60 + others)
+    copy.sql(
+        "CREATE TABLE document (id INT AUTO_INCREMENT PRIMARY KEY, body JSON)",
+        "INSERT document (body) VALUES (NULL), " + ", ".join(f"(JSON_OBJECT({each}))" for each in members),
+    )
+    with copy.held(copy.to_source, "CASE WHEN JSON_LENGTH("):
+        pass
+    copy.service.catch_up()
+    assert "equals the source" in copy.service.output("trepctl", "check")

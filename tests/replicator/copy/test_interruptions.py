@@ -3,7 +3,8 @@
 import re
 import shutil
 import threading
-from contextlib import suppress
+import time
+from contextlib import ExitStack, suppress
 
 import pymysql
 import pytest
@@ -231,4 +232,23 @@ def test_a_cut_connection_costs_the_piece_in_hand(copy):
                 copy.source.sql(f"KILL {number}" if user == "root" else "DO 0")
         copy.to_source.hold_at = None
         trepctl(copy.service, "wait -state ONLINE -limit 90")
+    assert copy.difference() is None
+
+
+@pytest.mark.full
+def test_the_readers_back_off_while_the_source_is_busy(copy):
+    copy.fill("large", 60_000)
+    copy.service.sections["copy"] = {"busy_threads": 12}
+    copy.service.time_scales["replicator.copy.pace:_REST_PER_SECOND"] = 10_000
+    copy.service.save()
+    with ExitStack() as busy:
+        for connection in (busy.enter_context(copy.source.connect()) for _ in range(12)):
+            connection._execute_command(pymysql.constants.COMMAND.COM_QUERY, "DO SLEEP(600)")
+            busy.callback(copy.source.sql, f"KILL {connection.thread_id()}")
+        with running(copy.service, state=PROVISIONING):
+            wait_until(lambda: "waiting for a quieter source" in status(copy.service)["snapshotProgress"])
+            time.sleep(3)
+            assert copy.target.sql(f"SELECT COUNT(*) FROM {copy.schema}.large")[0][0] < 30_000
+            busy.close()
+            trepctl(copy.service, "wait -state ONLINE -limit 90")
     assert copy.difference() is None

@@ -125,3 +125,42 @@ def test_the_service_checks_a_target_by_itself(copy):
         )
     stored = json.loads((copy.service.thl_dir / "targets/replica/check.json").read_text())
     assert stored.keys() == json.loads((Path(__file__).parents[2] / "samples/check-v1.json").read_text()).keys()
+
+
+@pytest.mark.full
+def test_a_long_state_is_not_written_with_each_checkpoint(copy):
+    for number in range(12):
+        copy.fill(f"table_{number}", 5)
+    copy.sql("CREATE TABLE flowing (n INT)")
+    copy.service.time_scales["appliers.mysql.checkpoint:_LONG_STATE"] = 0.1
+    state = f"tungsten_{copy.schema}.trep_commit_seqno"
+    with running(copy.service):
+        on_target(copy, "DELETE FROM table_9")
+        trepctl(copy.service, f"repair -y -no-wait -rate 1 {copy.schema}.table_*")
+
+        def is_short():
+            copy.sql("INSERT flowing VALUES (1)")
+            [(stored,)] = copy.target.sql(f"SELECT checkpoint FROM {state}")
+            return "copies_digest" in stored and "table_9" not in stored
+
+        wait_until(is_short)
+        assert "is being copied or repaired" in refusal(copy.service, f"check {copy.schema}.table_*")
+        wait_until(is_short)
+    with running(copy.service, state="GOING-ONLINE:PROVISIONING"):
+        wait_until(lambda: "table_9" in trepctl(copy.service, "qs"))
+        trepctl(copy.service, f"repair -y {copy.schema}.table_9")
+    assert copy.difference() is None
+
+
+@pytest.mark.full
+def test_what_other_services_keep_on_the_source_is_not_copied(copy):
+    theirs = f"tungsten_{copy.schema}_other"
+    copy.source.sql(f"CREATE DATABASE {theirs}", f"USE {theirs}", "CREATE TABLE notes (id INT)")
+    for table in ("trep_commit_seqno", "trep_orders", "ddl_intent", "heartbeat"):
+        copy.source.sql(f"CREATE TABLE {theirs}.{table} SELECT 'not for others' AS kept")
+    copy.replica["do"] = [f"*{copy.schema}*"]
+    copy.service.save()
+    with running(copy.service):
+        trepctl(copy.service, "copy -y")
+    assert copy.target.sql(f"SHOW TABLES FROM {theirs}") == (("notes",),)
+    assert "trep_" not in copy.service.output("thl", "list")

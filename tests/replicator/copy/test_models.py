@@ -83,7 +83,9 @@ def test_a_parent_comes_before_its_child_or_shares_its_view():
         tables = [Listed(Name("shop", f"t{n}"), "BASE TABLE", "INNODB", chance.randrange(99)) for n in range(8)]
         blank = ForeignKey._make(() for _ in ForeignKey._fields)._replace(on_delete="CASCADE")
         keys = [blank._replace(child=chance.choice(tables).name, parent=chance.choice(tables).name) for _ in range(7)]
-        groups = in_copy_order(tables, keys)
+        last = [table.name for table in chance.sample(tables, chance.randrange(3))]
+        groups = in_copy_order(tables, keys, last)
+        assert not last or (groups[-1].whole and set(last) <= {table.name for table in groups[-1].tables})
         order = [table.name for group in groups for table in group.tables]
         assert sorted(order) == [table.name for table in tables]
         for key in keys:

@@ -5,10 +5,12 @@ import os
 import random
 import time
 from collections import Counter
+from contextlib import ExitStack
 
 import pytest
 
 from tests.replicator.copy.workload import Workload
+from tests.support.kafka import MockKafka
 from tests.support.running import log_of, running, settle, status, trepctl
 from tests.support.waiting import wait_until
 
@@ -21,21 +23,37 @@ def is_online(service):
     return now["state"] == "ONLINE"
 
 
-def finish_with_kills(service, chance, kills=2):
-    """Kills the service while it copies, and then lets it finish."""
-    for _ in range(kills):
-        with running(service, state=None):
+def finish_with_kills(copy, load, chance, victims=("service", "source", "target")):
+    """Kills each of them once, in any order, while the copy is under way. Then lets it finish."""
+    service = copy.service
+    with ExitStack() as stack:
+
+        def start():
+            starts = log_of(service).count("Extracting seqno") if (service.home / "service.log").exists() else 0
+            stack.enter_context(running(service, state=None))
             trepctl(service, "wait -state GOING-ONLINE -limit 90")
+            wait_until(lambda: log_of(service).count("Extracting seqno") > starts)
+
+        start()
+        for victim in chance.sample(victims, len(victims)):
             wait_until(lambda: " rows/s" in status(service)["snapshotProgress"] or is_online(service))
-            time.sleep(chance.uniform(0.2, 1))
-    with running(service, state=None):
-        wait_until(lambda: "Extracting seqno" in log_of(service).rpartition("Service")[2])
-        trepctl(service, "wait -state ONLINE -limit 120")
+            time.sleep(chance.uniform(0.1, 0.6))
+            print(f"The {victim} is killed at: {status(service)['snapshotProgress']}")
+            if victim == "service":
+                stack.close()
+                start()
+            elif victim == "source":
+                load.restart_source()
+            else:
+                copy.target.kill()
+                copy.target.start()
+        wait_until(lambda: is_online(service), 150)
         settle(service)
 
 
 def paced(copy):
-    copy.service.sections["copy"] = {"rate": 1500}
+    copy.service.sections["copy"] = {"rate": 1000}
+    copy.use_loaders()
     copy.service.save()
     return Workload(copy, SEED), random.Random(SEED)
 
@@ -46,11 +64,11 @@ def test_the_first_copy_and_then_added_tables(copy):
     copy.replica["ignore"] = [f"{copy.schema}.{name}" for name in ("tag", "label", "child")]
     copy.service.save()
     with load.busy():
-        finish_with_kills(copy.service, chance)
+        finish_with_kills(copy, load, chance)
         assert not copy.on_target() & {"tag", "child"}
         del copy.replica["ignore"]
         copy.service.save()
-        finish_with_kills(copy.service, chance)
+        finish_with_kills(copy, load, chance)
     copy.service.catch_up()
     assert copy.difference() is None
 
@@ -67,7 +85,7 @@ def test_a_late_target_and_then_a_repair_of_drift_that_stopped_it(copy):
     sections["targets.replica"] = copy.replica
     copy.service.save()
     with load.busy():
-        finish_with_kills(copy.service, chance)
+        finish_with_kills(copy, load, chance)
     copy.service.catch_up()
     assert copy.difference() is None
 
@@ -80,7 +98,7 @@ def test_a_late_target_and_then_a_repair_of_drift_that_stopped_it(copy):
             assert "trepctl repair" in status(copy.service)["pendingExceptionMessage"]
             trepctl(copy.service, "repair -y -no-wait")
             wait_until(lambda: "repairing" in status(copy.service)["snapshotProgress"])
-        finish_with_kills(copy.service, chance)
+        finish_with_kills(copy, load, chance)
     copy.service.catch_up()
     assert copy.difference() is None
     assert "skips seqno" not in log_of(copy.service)
@@ -117,3 +135,32 @@ def test_a_streams_copies_and_changes_replay_to_the_sources_rows(copy):
     lines = [line for line in log_of(copy.service).splitlines() if line.startswith("{")]
     assert sum('"op":"r"' in line for line in lines) > 5000
     assert replayed(lines, "item") == dict.fromkeys(copy.sql("SELECT id, n, code FROM item"), 1)
+
+
+@pytest.mark.full
+def test_a_later_copy_to_kafka_goes_on_after_a_kill_at_four_fifths_and_replays_to_the_sources_rows(copy):
+    load, rows = Workload(copy, SEED), 20_000
+    copy.fill("large", rows, "(id INT PRIMARY KEY, n INT, note VARCHAR(200))")
+    copy.sql("ALTER TABLE large DROP note, ADD code INT")
+    service = copy.service
+    del service.sections["targets.replica"]
+    service.sections["copy"] = {"rate": 2000}
+    service.time_scales["thl.mysql.client.stalls:_SILENCE_S"] = 30  # the held link is not to be replaced
+    with MockKafka() as kafka:
+        events = service.sections["targets.events"] = kafka.target(do=[f"{copy.schema}.bag"])
+        service.save()
+        service.catch_up()
+        events["do"] += [f"{copy.schema}.{table}" for table in ("item", "twin", "large")]
+        service.save()
+        with load.busy():
+            with copy.held(copy.to_source, "`id` > 16000"):
+                wait_until(lambda: "large: loading, 16,000" in trepctl(service, "qs"))
+                copy.sql("UPDATE large SET id = 50000 - id WHERE id < 9", "UPDATE large SET id = -id WHERE id = 19999")
+            with running(service):
+                settle(service)
+        service.catch_up()
+        lines = service.output("replicator", "consume").splitlines()
+    read = [each for each in map(json.loads, lines) if each["op"] == "r" and each["source"]["table"] == "large"]
+    assert len(read) == rows + 7  # each once. Eight moved beyond the frontier, and one within it
+    for table in ("item", "large"):
+        assert replayed(lines, table) == dict.fromkeys(copy.sql(f"SELECT id, n, code FROM {table}"), 1)

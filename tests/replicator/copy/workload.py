@@ -3,11 +3,12 @@
 import random
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pymysql
 
 ROWS = 3000
+_SERVER_GONE = (2003, 2006, 2013)
 _MAY_FAIL = (1062, 1451, 1452, 1213)  # a key that is taken, a parent that is gone, and a deadlock
 
 
@@ -15,6 +16,7 @@ class Workload:
     def __init__(self, copy, seed):
         self._copy, self._random = copy, random.Random(seed)
         self.transactions = 0
+        self._in_ddl, self._was_killed = threading.Lock(), False
         copy.fill("item", ROWS, "(id INT PRIMARY KEY, n INT, note VARCHAR(200), KEY (n))")
         copy.sql(
             "ALTER TABLE item ADD code INT UNIQUE",
@@ -74,18 +76,31 @@ class Workload:
             try:
                 with self._copy.source.connect(database=self._copy.schema) as connection:
                     while not stop.wait(0.01):
-                        is_ddl = self._random.random() < 0.01
-                        try:
-                            for sql in self._ddl() if is_ddl else ["BEGIN", *self._transaction(), "COMMIT"]:
-                                connection.query(sql)
-                        except pymysql.DatabaseError as error:
-                            if error.args[0] not in _MAY_FAIL:
-                                raise
-                            connection.query("ROLLBACK")
-                        self.transactions += 1
+                        self._write_once(connection)
             except Exception as error:
-                failures.append(error)
-                return
+                if not (self._was_killed and error.args and error.args[0] in _SERVER_GONE):
+                    failures.append(error)
+                    return
+                time.sleep(0.2)
+
+    def _write_once(self, connection):
+        is_ddl = self._random.random() < 0.01
+        try:
+            with self._in_ddl if is_ddl else nullcontext():
+                for sql in self._ddl() if is_ddl else ["BEGIN", *self._transaction(), "COMMIT"]:
+                    connection.query(sql)
+        except pymysql.DatabaseError as error:
+            if error.args[0] not in _MAY_FAIL:
+                raise
+            connection.query("ROLLBACK")
+        self.transactions += 1
+
+    def restart_source(self):
+        """By kill -9, at any moment but in a series of DDL, whose later steps the load relies on."""
+        with self._in_ddl:
+            self._was_killed = True
+            self._copy.source.kill()
+        self._copy.source.start()
 
     @contextmanager
     def busy(self):

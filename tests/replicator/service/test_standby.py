@@ -155,3 +155,18 @@ class TestOwnSource:
         ledger.await_equal(target)
         assert list(leader.thl_dir.glob("set-aside-*/thl.data.0000000001"))
         assert min(gtids_by_seqno(leader)) == 11
+
+
+@pytest.mark.full
+def test_a_standby_reloads_and_leads_with_its_new_config(pair, ledger, target):
+    _, first, standby, _ = pair()
+    standby.sections["targets.replica"]["mode"] = "sql"
+    standby.save()
+    assert "Target replica is changed" in standby.output("trepctl", "reload")
+    assert LEADS not in log_of(standby)
+    with ledger.busy():
+        ledger.await_progress(target)
+        first.kill()
+        await_log(standby, "uses sql mode")
+        ledger.await_progress(target)
+    ledger.await_equal(target)
