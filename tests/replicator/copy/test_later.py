@@ -157,7 +157,7 @@ def test_what_other_services_keep_on_the_source_is_not_copied(copy):
     theirs = f"tungsten_{copy.schema}_other"
     copy.source.sql(f"CREATE DATABASE {theirs}", f"USE {theirs}", "CREATE TABLE notes (id INT)")
     for table in ("trep_commit_seqno", "trep_orders", "ddl_intent", "heartbeat"):
-        copy.source.sql(f"CREATE TABLE {theirs}.{table} SELECT 'not for others' AS kept")
+        copy.source.sql(f"CREATE TABLE {theirs}.{table} (id INT)", f"INSERT {theirs}.{table} VALUES (1)")
     copy.replica["do"] = [f"*{copy.schema}*"]
     copy.service.save()
     with running(copy.service):

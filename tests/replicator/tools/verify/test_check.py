@@ -414,7 +414,8 @@ def test_no_transaction_waits_for_a_targets_delay(pair, version):
     it.write(
         "CREATE TABLE item (id INT PRIMARY KEY, doc JSON)",
         "INSERT item VALUES " + ", ".join(f"({n}, '[{n}]')" for n in range(300)),
-        *("CREATE TABLE old ENGINE=MyISAM SELECT id FROM item", "CREATE TABLE lost SELECT id FROM item LIMIT 3"),
+        *("CREATE TABLE old (id INT) ENGINE=MyISAM", "INSERT old SELECT id FROM item"),
+        *("CREATE TABLE lost (id INT)", "INSERT lost VALUES (1), (2), (3)"),
         "ANALYZE TABLE item",
     )
     it.drift("UPDATE item SET doc = '[]' WHERE id = 250", "DELETE FROM old WHERE id = 1", "DROP TABLE lost")
