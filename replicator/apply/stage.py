@@ -40,6 +40,7 @@ from thl.position import Position
 log = logging.getLogger(__name__)
 
 _IDLE_S: Final = 0.2
+_SHOW_LOADING_EVERY_S: Final = 1
 # A command that acts on every target, or refuses to choose among several, unless it is given one.
 _WITHOUT_TARGET: Final = re.compile(
     r"trepctl (?:online|offline|position|copy|repair|reset -db)(?![\w-])(?![^`.]* -(?:target|from-event|thl)\b)"
@@ -457,5 +458,8 @@ class TargetStage(Stage):
             self.table_costs.committed(checkpoint.seqno, self.spent_s["apply"] - self.waits.blocked_s())
             self.transactions += checkpoint.seqno - self._counted
             self._counted = checkpoint.seqno
-            if (before := self.snapshot_progress) and before.doing.startswith("loading"):
+        if checkpoint and (before := self.snapshot_progress) and before.doing.startswith("loading"):
+            is_due = time.monotonic() - self._shown_at > _SHOW_LOADING_EVERY_S  # it reads large events again
+            if is_due or not checkpoint.position.in_snapshot:
                 self.snapshot_progress = copy_progress.loading(self._thl, self.target.name, checkpoint, before)
+                self._shown_at = time.monotonic()
