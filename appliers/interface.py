@@ -63,16 +63,12 @@ class Checkpoint(NamedTuple):
     def after(self, events: Sequence[Event]) -> "Checkpoint":
         """This checkpoint, moved past the whole transactions among `events`."""
         last = next((event for event in reversed(events) if event.last_frag), None)
-        if last is None:
-            return self
-        return self._replace(
-            seqno=last.seqno,
-            epoch=last.epoch,
-            source_id=last.source_id,
-            event_id=last.event_id,
-            time=last.time,
-            position=self.position.after(events),
-        )
+        return self.at(last, self.position.after(events)) if last else self
+
+    def at(self, last: Event, position: Position) -> "Checkpoint":
+        """This checkpoint, moved to the transaction that ends with `last`, and to the position after it."""
+        ids = self.log_id, self.copy_id, last.source_id, last.event_id
+        return Checkpoint(last.seqno, last.epoch, *ids, last.time, position, self.copies)
 
 
 class Batch(NamedTuple):
@@ -118,6 +114,7 @@ class Target:
     replicates: Callable[[str, str], bool] = lambda schema, table: True  # by its filters
     reshapes: bool = False  # it has rules by which its tables differ from the source's
     prefetch: PrefetchCounts = field(default_factory=PrefetchCounts)  # for an applier that reads ahead to keep
+    await_synced: Callable[[], None] = lambda: None  # returns once the THL has all that it was sent, or raises
 
 
 CauseKind = Literal["lock", "ddl", "large", "scan", "reader", "delay", "check", "target"]
@@ -193,6 +190,7 @@ class Applier(ABC):
     takes_passwords: ClassVar[bool] = False  # to be sent passwords and their hashes, even if `do` does not name `mysql`
     gains_from_large_batches: ClassVar[bool] = False  # to be sent batches that grow with the backlog
     commits_exactly: ClassVar[bool] = False  # after a crash it has nothing past its checkpoint, so a copy can go on
+    awaits_sync: ClassVar[bool] = False  # to be sent events during the THL's fsync. See `Target.await_synced`
     prints_changes: ClassVar[bool] = False  # to standard output, where no progress bar may be drawn over them
 
     checkpoint: Checkpoint | None = None  # the last that is durable; the applier keeps it current

@@ -2,11 +2,12 @@
 
 import time
 from collections import deque
+from collections.abc import Sequence
 from typing import Final, Self
 
 from appliers.interface import Batch, Checkpoint
 from thl.events import Event, Statement
-from thl.log import Frame, Log
+from thl.log import Frame, FreshFrame, Log
 
 BATCH_BYTES: Final = 4 << 20
 GROWN_BYTES: Final = 24 << 20  # that the batches of all targets may grow to together
@@ -33,12 +34,16 @@ class BatchReader:
         self._log = log
         self._held: deque[Frame] = deque()  # read, and not handed out yet
 
-    def read(self) -> Batch | None:
+    def await_synced(self) -> None:
+        self._cursor.await_synced()
+
+    def read(self, fresh: Sequence[FreshFrame] = ()) -> Batch | None:
+        """Frames are taken from `fresh` where it has them. For a pending one, see `await_synced`."""
         before, size = self.reached, 0
         events: list[Event] = []
         position = None
         self._resize()
-        while size < self._limit and (frame := self._next_frame()):
+        while size < self._limit and (frame := self._next_frame(fresh)):
             if _is_alone(frame):
                 self._held.appendleft(frame)
                 if not self._join_held(size) and events:
@@ -47,16 +52,18 @@ class BatchReader:
             events += frame.events
             position = frame.after
             size += _size_of_frame(frame)
-            if _is_alone(frame):
+            if _is_alone(frame) or (fresh and frame is fresh[-1].frame):  # the files are unlikely to have more
                 break
         self._last_size, self._last_read_at = size, time.monotonic()
         if position is None:
             return None
-        self.reached = before.after(events[-1:])._replace(position=position)
+        self.reached = (
+            before.at(events[-1], position) if events and events[-1].last_frag else before._replace(position=position)
+        )
         return Batch(before, events, self.reached)
 
-    def _next_frame(self) -> Frame | None:
-        return self._held.popleft() if self._held else self._cursor.read()
+    def _next_frame(self, fresh: Sequence[FreshFrame]) -> Frame | None:
+        return self._held.popleft() if self._held else self._cursor.take(fresh) or self._cursor.read()
 
     def _join_held(self, size: int) -> bool:
         """Makes one frame of the large transaction that is next, if it holds only rows and fits beside `size` bytes."""

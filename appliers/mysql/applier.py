@@ -55,7 +55,7 @@ class MySQLApplier(Applier):
 
     settings_type = MySQLSettings
     replays_rollbacks = gains_from_large_batches = True
-    commits_exactly = True
+    commits_exactly = awaits_sync = True
     settings: MySQLSettings
 
     _connection: "Connection | None" = None
@@ -130,6 +130,7 @@ class MySQLApplier(Applier):
             if is_load:
                 self._loaders.load(part)
             elif events and not count:
+                self.target.await_synced()  # it may hold changes that no rollback undoes
                 self._single.apply(part)
             elif not apply_shared(writer, part):
                 continue
@@ -237,6 +238,7 @@ class MySQLApplier(Applier):
             topology,
             conflicts,
             self._committed,
+            self.target.await_synced,
         )
         self._loaders = Loaders(self._writer, self._connection, self.settings, mode)
         self._intent = RowIntent(self._connection, self._schema)

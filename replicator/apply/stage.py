@@ -81,6 +81,7 @@ class TargetStage(Stage):
         self._applier: Applier | None = None  # the last that opened
         self.copy_requests = Requests()
         self._copies: TargetCopies | None = None  # while it follows the log
+        self._batches: BatchReader | None = None  # likewise
         self._shown_at = 0.0
         self._aborting = False
         self._counted = -1  # the seqno up to which `transactions` goes
@@ -142,6 +143,7 @@ class TargetStage(Stage):
             replicates=wanted.wants,
             reshapes=bool(self.target.rules),
             prefetch=self.prefetch,
+            await_synced=lambda: self._batches.await_synced() if self._batches else None,
         )
         return applier_type(self.target.type)(self.target.settings, place)
 
@@ -299,7 +301,7 @@ class TargetStage(Stage):
         log.info("%s goes on from seqno %d", self.name, start.seqno + 1)
         self._counted, between_transactions = start.seqno, True
         self.snapshot_progress = copy_progress.loading(self._thl, target.name, start)
-        self._copies = copies
+        self._copies, self._batches = copies, batches
         try:
             while not (self._aborting or (between_transactions and self._stopping.is_set())):
                 version, closed, current_at = self._tip.version, self._tip.closed, self._tip.current_at
@@ -328,7 +330,7 @@ class TargetStage(Stage):
         except ReplicatorError as error:
             raise copies.after_failure(chain.explained(error)) from error.__cause__
         finally:
-            self._copies = None
+            self._copies = self._batches = None
             copies.close()
             self._count_committed(applier)
             if self.row_counts:
@@ -359,7 +361,8 @@ class TargetStage(Stage):
     def _read(self, applier: Applier, batches: BatchReader) -> Batch | None:
         try:
             with self._timing("extract"):
-                return batches.read()
+                fresh = self._tip.fresh
+                return batches.read(fresh if applier.awaits_sync else [each for each in fresh if not each.is_pending])
         except ReplicatorError:
             applier.flush()
             raise

@@ -24,7 +24,7 @@ from replicator.source.server import Source, refuse_unfinished_snapshot, require
 from replicator.stage import State
 from thl.errors import ReplicatorError
 from thl.events import FRAGMENT_BYTES, Event, Statement
-from thl.log import Log
+from thl.log import Log, as_stored
 from thl.mysql.binlog import codes
 from thl.mysql.binlog.commit_time import CommitClock
 from thl.mysql.binlog.format import Format
@@ -216,7 +216,7 @@ class Extractor(ExtractionStage):
         self._described = True
 
     def describe(self, table: Table) -> Table:
-        return self._history.describe(table)
+        return as_stored(self._history.describe(table))
 
     def follow(self, statement: Statement, seqno: int) -> None:
         self._history.follow(statement, seqno)

@@ -1,10 +1,14 @@
 """The growing end of the log, as the stages of one process see it."""
 
 import threading
+from typing import Final
 
 from appliers.interface import SourceFacts
 from thl.events import Event
+from thl.log import FreshFrame
 from thl.position import Position
+
+_FRESH_FRAMES: Final = 4  # a target that is further behind reads the files
 
 
 class LogEnd:
@@ -13,6 +17,7 @@ class LogEnd:
     def __init__(self) -> None:
         self.seqno = -1
         self.last: Event | None = None  # that seqno's final fragment, without its changes
+        self.fresh: tuple[FreshFrame, ...] = ()  # the last frames that the writer has offered
         self.version = 0  # grows with every change
         self.current_at = 0.0  # the log holds all that the source had committed by this time
         self.caught_up = False  # it has reached where the source stood when we connected
@@ -25,6 +30,10 @@ class LogEnd:
     def forget(self) -> None:
         """The log was deleted."""
         self.seqno, self.last, self.current_at, self.caught_up = -1, None, 0.0, False
+        self.announce()
+
+    def offer(self, fresh: FreshFrame) -> None:
+        self.fresh = (*self.fresh, fresh)[-_FRESH_FRAMES:]
         self.announce()
 
     def announce(self) -> None:

@@ -107,7 +107,7 @@ class ExtractionStage(Stage):
         self.current, before = (events[-1].seqno, events[-1].fragno), self._writer.next_seqno
         with self._timing("apply"):
             self._history.save()
-            self._writer.append(events)
+            self._writer.append(events, self._log_end.offer)
         self.transactions += self._writer.next_seqno - before
         if events[-1].last_frag:
             self.startup.follows_other_leader = False

@@ -2,9 +2,21 @@
 
 from thl.log.cursor import Cursor
 from thl.log.datafile import DamageError
+from thl.log.fresh import FreshFrame
 from thl.log.keys import Keyring, generate_key
-from thl.log.payload import Frame
+from thl.log.payload import Frame, as_stored
 from thl.log.reader import FileInfo, Log
 from thl.log.writer import LogWriter
 
-__all__ = ["Cursor", "DamageError", "FileInfo", "Frame", "Keyring", "Log", "LogWriter", "generate_key"]
+__all__ = [
+    "Cursor",
+    "DamageError",
+    "FileInfo",
+    "Frame",
+    "FreshFrame",
+    "Keyring",
+    "Log",
+    "LogWriter",
+    "as_stored",
+    "generate_key",
+]

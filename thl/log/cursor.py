@@ -1,5 +1,6 @@
 """Reading frames in order, from any seqno, while the log grows."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -7,6 +8,7 @@ from thl.errors import ReplicatorError, RetryableError
 from thl.events import Event
 from thl.log.datafile import DamageError, DataFile, file_path
 from thl.log.disk import explained
+from thl.log.fresh import FreshFrame
 from thl.log.keys import Keyring
 from thl.log.payload import Frame
 from thl.log.state import Head, read_copy_id
@@ -25,6 +27,7 @@ class Cursor:
         self._end = DurableEnd(directory)
         self.seqno, self._fragno = seqno, 0
         self._first: Frame | None = None
+        self._taken: FreshFrame | None = None  # until the cursor's offset is past it
         self._file = DataFile(directory, number, keys)
         try:
             self._seek()
@@ -34,6 +37,8 @@ class Cursor:
 
     def read(self) -> Frame | None:
         """The next frame, or None if there is none yet."""
+        if not self._pass_taken():
+            return None
         with explained("read", self._file.path):
             try:
                 frame, self._first = self._first or self._next_frame(), None
@@ -45,6 +50,30 @@ class Cursor:
                 last = frame.events[-1]
                 self.seqno, self._fragno = (last.seqno + 1, 0) if last.last_frag else (last.seqno, last.fragno + 1)
         return frame
+
+    def take(self, offered: Iterable[FreshFrame]) -> Frame | None:
+        """The next frame, if it is among these. It may not be durable yet: see `await_synced`."""
+        if self._first or not self._pass_taken():
+            return None
+        place = self._copy_id, self._file.salt, self._offset
+        for fresh in offered:
+            if fresh.place == place and (fresh.is_pending or fresh.end is not None):
+                frame = fresh.frame
+                self._taken, self.position, self.seqno = fresh, frame.after, frame.events[-1].seqno + 1
+                return frame
+        return None
+
+    def await_synced(self) -> None:
+        """Returns once every frame that it has given is durable. Raises if one never will be."""
+        if self._taken:
+            self._offset, self._taken = self._taken.await_synced(), None
+
+    def _pass_taken(self) -> bool:
+        """False while the frame that was taken last is pending, since no other can follow it yet."""
+        if self._taken and self._taken.is_pending:
+            return False
+        self.await_synced()
+        return True
 
     def last_fragment(self) -> Event:
         """Of the transaction at which the cursor was opened."""

@@ -93,6 +93,11 @@ def unpack_frame(data: bytes, codec: GtidCodec | None = None) -> Frame:
         raise ReplicatorError(f"A THL frame cannot be read: {cause}.") from error
 
 
+def as_stored(table: Table) -> Table:
+    """The one object that every frame with this table unpacks it to."""
+    return _intern_table(_pack_table(table))
+
+
 def _pack(value: object) -> bytes:
     packed: bytes
     try:

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -11,6 +12,7 @@ from thl.errors import ReplicatorError
 from thl.events import Event
 from thl.log.datafile import DataFile, create_file, file_numbers, file_path
 from thl.log.disk import explained, sync, sync_directory, write_at
+from thl.log.fresh import MAX_FRESH_BYTES, FreshFrame, may_hand_over
 from thl.log.keys import Keyring
 from thl.log.payload import VERSION, Frame
 from thl.log.recovery import recover
@@ -61,9 +63,16 @@ class LogWriter:
         with explained("write", self.directory):
             self._start_file(1)
 
-    def append(self, events: list[Event]) -> None:
-        """Store whole transactions, or the next fragment of one. Readers see a transaction once all of it is in."""
+    def append(self, events: list[Event], offer: Callable[[FreshFrame], None] | None = None) -> None:
+        """Store whole transactions, or the next fragment of one. Readers see a transaction once all of it is in.
+
+        `offer` is given a frame of plain rows before it is written, so that a target can work on it meanwhile.
+        """
         fragmented = self._check_order(events)
+        fits = len(events) == 1 or self._file_size - self._offset > 2 * MAX_FRESH_BYTES  # so it need not be cut
+        if offer and fits and not fragmented and may_hand_over(events):
+            self._append_offered(events, offer)
+            return
         done, take = 0, 1 if fragmented else len(events)
         with explained("write", self.directory):
             while done < len(events):
@@ -74,6 +83,17 @@ class LogWriter:
                 if not fragmented:
                     room = self._file_size - self._offset
                     take = (room if room > 0 else self._file_size) * len(frame.events) // len(data) + 1
+
+    def _append_offered(self, events: list[Event], offer: Callable[[FreshFrame], None]) -> None:
+        with explained("write", self.directory):
+            file, frame = self._file_with_room(), Frame(self.position, events, self.position.after(events))
+            fresh, end = FreshFrame(frame, (self.copy_id, file.salt, self._offset)), None
+            try:
+                offer(fresh)
+                self._write(file, frame, file.encode(frame, self.next_seqno, self._offset))
+                end = self._offset
+            finally:
+                fresh.settle(end)
 
     def mark(self, position: Position) -> None:
         """Record that the source's position moved with no transaction."""

@@ -48,10 +48,11 @@ class Writer:
         topology: Topology,
         conflicts: Conflicts,
         on_commit: Callable[[Checkpoint], None],
+        await_synced: _Action,
     ) -> None:
         self.tables, self.encoder, self.conflicts, self.own_schema = tables, encoder, conflicts, table.schema
         self._connection, self._pipeline, self._table, self._on_commit = connection, pipeline, table, on_commit
-        self._echoes, self._topology = echoes, topology
+        self._echoes, self._topology, self._await_synced = echoes, topology, await_synced
         self.prefetcher = prefetcher
         self._in_flight: tuple[_Action, _Action] | None = None
         [(self._thread,)] = query(connection, "SELECT CONNECTION_ID()")
@@ -155,6 +156,7 @@ class Writer:
         bare checkpoint. Such an echo is passed in memory only, and after a restart it is simply passed again.
         """
         self.finish_in_flight()
+        self._await_synced()
         if self._may_skip_binlog:
             self.run([Step(b"SET sql_log_bin = 0"), self.checkpoint_step(batch), Step(b"SET sql_log_bin = 1")])
         elif not batch.events or any(event.metadata and event.metadata["echo"] for event in batch.events):
@@ -169,7 +171,8 @@ class Writer:
         return False
 
     def commit(self, checkpoint: Checkpoint, loader: Pipeline | None = None) -> None:
-        """Sent only after every answer was checked: a wrong row count does not stop the server by itself."""
+        """Sent only once the THL is synced and every answer was checked: a wrong count stops no server."""
+        self._await_synced()
         (loader or self._pipeline).run([COMMIT])
         self._table.has_row = True
         self._on_commit(checkpoint)
