@@ -54,8 +54,11 @@ class Field:
         """As an index compares."""
         return self._matcher.equal(self._comparand(scope, side))
 
-    def match(self, scope: Scope, side: str, *, is_key: bool = False) -> Template:
-        """Holds only for the very same value, or NULL. Of a key, it has only what `key_match` lacks, if anything."""
+    def match(self, scope: Scope, side: str, *, is_key: bool = False, for_index: bool = False) -> Template:
+        """Holds only for the very same value, or NULL. Of a key, it has only what `key_match` lacks, if anything.
+
+        A text is compared as bytes. `for_index` adds the plain comparison, by which an index can find it.
+        """
         value = self._comparand(scope, side)
         match = equal = self._matcher.equal(value)
         if not self._redefined:
@@ -63,8 +66,9 @@ class Field:
         elif self.column.type in t.STRINGS and self.column.charset not in (None, "binary"):
             match = [b"CAST(CONVERT(%b USING %b) AS BINARY)=" % (self.quoted_name, str(self.column.charset).encode())]
             match += value
-        if is_key and match[: len(equal)] == equal:
-            return match[len(equal) + 1 :]  # after the AND
+        is_text = self._matcher.data_type == "varchar" and not self._redefined
+        if (is_key or (is_text and not for_index)) and match[: len(equal)] == equal:
+            match = match[len(equal) + 1 :]  # after the AND
         return self._or_null(scope, side, match, self.quoted_name + b" IS NULL")
 
     def _or_null(self, scope: Scope, side: str, template: Template, if_null: bytes) -> Template:
@@ -76,7 +80,6 @@ class Field:
         return self._literal(scope, side)
 
     def _literal(self, scope: Scope, side: str) -> Template:
-        """The commonest types need no call."""
         code, variable = self.column.type, f"{side}{self.index}"
         if code in (t.ENUM, t.SET) and self._redefined:
             return [scope.call(self._labels, variable)]

@@ -64,7 +64,7 @@ class Shape(ABC):
         """What `read` gives for each row."""
         scope, key = self._scope, self._table.key
         matched = [field for field in self._written if field not in self._clocks] if key else self._table.fields
-        terms = [field.match(scope, "new", is_key=field in key) for field in matched]
+        terms = [field.match(scope, "new", is_key=field in key, for_index=not key) for field in matched]
         rest = joined(b" AND ", [*filter(None, terms), *map(self._childless, self._guarded)])
         if not key:
             return [rest, []]

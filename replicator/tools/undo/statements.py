@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from operator import itemgetter
+from typing import Final
 
 from replicator.tools.undo.script import Step
 from replicator.tools.undo.shapes import Deletes, Events, Found, Inserts, Shape, Updates
@@ -13,7 +14,7 @@ from thl.mysql.rows import images_start
 from thl.mysql.rows import types as t
 from thl.mysql.rows.inverse import changed_columns, row_images, with_rows
 
-_EVERY_COLUMN = -1
+_EVERY_COLUMN: Final = -1
 
 
 class TableStatements:
