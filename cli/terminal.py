@@ -31,5 +31,5 @@ def aligned(rows: Iterable[Sequence[str]], *, right: Container[int] = (), gap: s
 
 
 def counted(count: int, noun: str) -> str:
-    """As "1 problem" or "2 problems"."""
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+    """As "1 problem" or "2,000 problems"."""
+    return f"{count} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cli.terminal import printable
+from cli.terminal import counted, printable
 from cli.thl.location import Location
 from cli.thl.pager.output import page
 from thl.errors import ReplicatorError
@@ -58,9 +58,9 @@ def verify(location: Location) -> None:
         count += 1
     if check.unfinished is not None:
         print(f"Seqno {check.unfinished} is unfinished. The next start cuts it and extracts it again.")
-    read = f"{_counted(check.transactions, 'transaction')} in {_counted(check.files, 'file')}"
+    read = f"{counted(check.transactions, 'transaction')} in {counted(check.files, 'file')}"
     if count:
-        raise ReplicatorError(f"Found {_counted(count, 'problem')}. The checksums of {read} are right.")
+        raise ReplicatorError(f"Found {counted(count, 'problem')}. The checksums of {read} are right.")
     print(f"OK: {read}, {_megabytes(check.bytes)}")
 
 
@@ -92,7 +92,3 @@ def _file(file: FileInfo) -> str:
 
 def _megabytes(size: int) -> str:
     return f"{size / (1 << 20):.2f} MB"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import BadParameter, Option
 
+from cli.thl.gtid_search import GtidSearch
 from cli.thl.table_names import TableNames
 from cli.thl.text_search import TextSearch
 from replicator.rules.filters import Filter
 from thl.errors import ReplicatorError
 from thl.events import Change, Event, FileBlock, Rows, Statement
-from thl.gtid import GtidSet
 from thl.log import FileInfo, Log
 from thl.mysql.rows import count
 from thl.mysql.sql import summarize
@@ -112,7 +112,7 @@ class Selection:
         self._rows: RowConditions | None = None
         self._searched: Log | None = None
         self._prepared: dict[str, bool] = {}  # whether each undecided XA transaction has what is looked for
-        self._gtids = None if self.gtid is None else _Gtids(self.gtid)
+        self._gtids = None if self.gtid is None else GtidSearch(self.gtid)
 
     @property
     def is_range(self) -> bool:
@@ -258,33 +258,6 @@ class Selection:
             if not wanted:
                 break
         return start
-
-
-class _Gtids:
-    """The value of -gtid. Here a MariaDB GTID stands for one transaction, and not for all up to it."""
-
-    def __init__(self, text: str) -> None:
-        try:
-            self._set = GtidSet(text)
-        except ReplicatorError as error:
-            raise BadParameter(str(error), param_hint="-gtid") from None
-        if not self._set:
-            raise BadParameter("it is empty.", param_hint="-gtid")
-        self._single = set("".join(text.split()).split(","))
-
-    def __contains__(self, gtid: str) -> bool:
-        origin, _, number = gtid.rpartition(":")
-        if not origin:
-            return bool(gtid) and gtid in self._single
-        return any(low <= int(number) <= high for low, high in self._set.intervals.get(origin, ()))
-
-    def may_be(self, log: Log, low: int, high: int) -> bool:
-        """Positions tell which of MySQL's GTIDs lie between them. MariaDB's need not ascend."""
-        if self._set.domains:
-            return True
-        with log.cursor(low) as start, log.cursor(high + 1) as end:
-            between = GtidSet(end.position.gtids) - GtidSet(start.position.gtids)
-        return not self._set <= self._set - between
 
 
 def _pattern(text: str) -> str:

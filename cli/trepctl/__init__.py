@@ -4,11 +4,23 @@ import sys
 from collections.abc import Sequence
 
 from cli.app import new_app, run
-from cli.trepctl import check, copies, downstreams, positions, reports, rewind, steering, switch, values, waiting
+from cli.trepctl import (
+    check,
+    copies,
+    downstreams,
+    positions,
+    reports,
+    rewind,
+    steering,
+    summaries,
+    switch,
+    values,
+    waiting,
+)
 
 app = new_app("See into the running service, and steer it. Run it as the service's user.")
 for command in (
-    *(reports.status, reports.services, reports.qs, reports.perf, reports.clients, reports.version),
+    *(reports.status, reports.services, summaries.qs, summaries.perf, reports.clients, reports.version),
     *(steering.online, steering.offline, steering.offline_deferred, steering.heartbeat, steering.reload),
     *(waiting.wait, waiting.flush),
     *(positions.position, rewind.rewind, positions.reset),

@@ -2,14 +2,13 @@
 
 import sys
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from cli.app import config, report
 from cli.terminal import printable
-from cli.trepctl.service import AsJson, Target
+from cli.trepctl.service import AsJson, SourceConf, Target
 from thl.errors import ReplicatorError
 from thl.mysql.sql import Name
 
@@ -24,9 +23,7 @@ def check(
     max_rows: Annotated[int, typer.Option(min=0, help="Rows to name for each table. 0 names all.")] = 100,
     repair: Annotated[bool, typer.Option("--repair", "--sql", help="Print the SQL that repairs the target.")] = False,
     as_json: AsJson = False,
-    source_conf: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Behind another replicator: its config, for the source's login.")
-    ] = None,
+    source_conf: SourceConf = None,
 ) -> None:
     """Compare the MySQL targets with the source, while both take writes.
 

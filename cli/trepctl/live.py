@@ -1,11 +1,10 @@
 """The table of `trepctl qs -r`: every stage, with its rate since the last look."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from cli.terminal import aligned
-
-_Fields = Mapping[str, str]
+from cli.trepctl.service import Fields
 
 
 class StageTable:
@@ -14,7 +13,7 @@ class StageTable:
     def __init__(self) -> None:
         self._seen: dict[str, tuple[float, int]] = {}
 
-    def lines(self, service: _Fields, tasks: Sequence[_Fields]) -> list[str]:
+    def lines(self, service: Fields, tasks: Sequence[Fields]) -> list[str]:
         rows = [["Stage", "State", "Seqno", "Behind", "Latency", "Seqnos/s", "Doing"]]
         for task in tasks:
             seqno, latency = int(task["appliedLastSeqno"]), task["appliedLatency"]
@@ -31,7 +30,7 @@ class StageTable:
         return f"{(seqno - before[1]) / (now - before[0]):.0f}" if before else ""
 
 
-def _doing(task: _Fields, behind: str) -> str:
+def _doing(task: Fields, behind: str) -> str:
     if task["pendingError"] != "NONE":
         return "see the error above"
     if task["waiting"] != "NONE":

@@ -4,6 +4,8 @@ import getpass
 import os
 import socket
 import sys
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Final
 
 import typer
@@ -15,6 +17,10 @@ from thl.errors import ReplicatorError
 Target = Annotated[str | None, typer.Option("--target", metavar="NAME", help="Only this target.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")]
+SourceConf = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Behind another replicator: its config, for the source's login.")
+]
+Fields = Mapping[str, str]  # of a status
 
 ANSWER_WITHIN_S: Final = 10
 

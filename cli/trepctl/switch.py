@@ -3,14 +3,13 @@
 import signal
 from collections import Counter
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cli.app import config
 from cli.terminal import counted, one_line
-from cli.trepctl.service import Target, Yes, ask, confirm, warn
+from cli.trepctl.service import SourceConf, Target, Yes, ask, confirm, warn
 from thl.errors import ReplicatorError
 
 if TYPE_CHECKING:
@@ -32,9 +31,7 @@ def switch(
     limit: Annotated[
         float, typer.Option(metavar="SECONDS", min=1, max=86400, help="Back out if a lock or the target takes longer.")
     ] = 10,
-    source_conf: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Behind another replicator: its config, for the source's login.")
-    ] = None,
+    source_conf: SourceConf = None,
 ) -> None:
     """Move the application's writes from the source to a MySQL target.
 
@@ -42,8 +39,8 @@ def switch(
     events and opens the target. If it fails, it backs out. If it is killed, run it again.
 
     Example:
-    trepctl switch -target replica -dry-run
-    trepctl switch -target replica
+        trepctl switch -target replica -dry-run
+        trepctl switch -target replica
     """
     from replicator.tools.switch import steps
     from replicator.tools.switch.journal import Journal

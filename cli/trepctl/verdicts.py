@@ -214,4 +214,4 @@ def _brief(value: str | None) -> str:
         return "NULL"
     if value.isascii() and value.removeprefix("-").isdigit():
         return value
-    return repr(value[:_VALUE_CHARACTERS]) + "..." * (len(value) > _VALUE_CHARACTERS)
+    return repr(value[:_VALUE_CHARACTERS]) + ("..." if len(value) > _VALUE_CHARACTERS else "")

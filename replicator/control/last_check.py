@@ -8,7 +8,7 @@ from typing import Final, Literal, NamedTuple
 from pydantic import TypeAdapter
 
 from replicator.config import Config
-from thl.log.disk import explained, replacing, write_at
+from thl.log.disk import explained, write_file
 
 _VERSION: Final = 1
 VERDICTS: Final = ("equal", "differs", "failed")
@@ -29,8 +29,7 @@ class LastCheck(NamedTuple):
         path = _path(config, target)
         with explained("write", path):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with replacing(path) as descriptor:
-                write_at(descriptor, json.dumps({"version": _VERSION, **self._asdict()}).encode() + b"\n", 0)
+        write_file(path, json.dumps({"version": _VERSION, **self._asdict()}).encode() + b"\n")
 
 
 def last_check(config: Config, target: str) -> LastCheck | None:

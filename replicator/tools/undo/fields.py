@@ -4,7 +4,7 @@ import re
 from functools import partial
 from typing import Final
 
-from replicator.tools.undo.lineage import Descendant
+from replicator.tools.undo.lineage import FollowedColumn
 from thl.mysql.client.catalogue import TargetColumn
 from thl.mysql.rows import JsonDialect, literal
 from thl.mysql.rows import types as t
@@ -29,7 +29,7 @@ class Field:
     """
 
     def __init__(
-        self, index: int, column: Column, became: Descendant, today: TargetColumn | None, dialect: JsonDialect
+        self, index: int, column: Column, became: FollowedColumn, today: TargetColumn | None, dialect: JsonDialect
     ) -> None:
         self.index, self.column, self.name, self._dialect = index, column, became.name, dialect
         self.quoted_name = quote(became.name).encode()

@@ -50,7 +50,7 @@ class Options(NamedTuple):
     secrets: bool = False  # it may print password hashes
 
 
-class _Use:
+class _TableChanges:
     """What the chosen changes do to one table, between two DDL statements."""
 
     def __init__(self, seqno: int) -> None:
@@ -68,7 +68,7 @@ class Undo:
         self._log, self._choice, self._options, self._end = log, choice, options, log.span()[1]
         self._history = SchemaHistory(log.directory, log.keys)
         self._lineage = Lineage(fold_case=bool(self._history.folds_case()))
-        self._uses: dict[tuple[Table, int], _Use] = {}
+        self._chosen: dict[tuple[Table, int], _TableChanges] = {}
         self._others: dict[tuple[Table, int], int] = {}  # tables of the changes that are not chosen, with a seqno
         self._statements: dict[tuple[Name, int], int] = {}  # the same for statements that write rows
         self._conflicts: Conflicts | None = None  # if rows are to be left out
@@ -86,7 +86,7 @@ class Undo:
 
     def read(self) -> None:
         """Step 1."""
-        uses, version = self._uses, self._lineage.version
+        tables, version = self._chosen, self._lineage.version
         for event, change, chosen in committed_changes(self._log, self._choice, self._end):
             seqno = event.seqno
             if chosen and (obstacle := obstacles.of_change(change)):
@@ -98,23 +98,23 @@ class Undo:
             elif chosen:
                 self._spool.add(seqno, change)
                 key = change.table, version(seqno)
-                use = uses.get(key) or uses.setdefault(key, _Use(seqno))
-                use.actions.add(change.action)
+                changes = tables.get(key) or tables.setdefault(key, _TableChanges(seqno))
+                changes.actions.add(change.action)
                 if obstacles.hides_cascades(change):
-                    use.cascading.add(change.action)
+                    changes.cascading.add(change.action)
                 self._server_id = event.server_id
-                use.cascades_logged |= bool(change.flags & CASCADES_LOGGED)
+                changes.cascades_logged |= bool(change.flags & CASCADES_LOGGED)
                 for index in obstacles.left_out(change):
-                    use.left_out.setdefault(index, seqno)
-            elif uses:
+                    changes.left_out.setdefault(index, seqno)
+            elif tables:
                 self._others.setdefault((change.table, version(seqno)), seqno)
-        if not uses:
+        if not tables:
             raise ReplicatorError("There is nothing to undo: the chosen transactions committed no change to a row.")
 
     def _note_statement(self, statement: Statement, seqno: int) -> None:
         self._lineage.note(statement, seqno)
         summary = summarize(statement)
-        if self._uses and (summary.verb == "TRUNCATE" or not summary.is_ddl):
+        if self._chosen and (summary.verb == "TRUNCATE" or not summary.is_ddl):
             for name in summary.objects:
                 self._statements.setdefault((name, self._lineage.version(seqno)), seqno)
 
@@ -122,15 +122,15 @@ class Undo:
         """Steps 2 and 3. The connection is to the server that the script is for, if that can be reached."""
         self._tables = Tables(self._history, self._lineage, self._end, connection)
         self._actions: dict[TableToday, set[int]] = defaultdict(set)
-        for (logged, _), use in self._uses.items():
+        for (logged, _), changes in self._chosen.items():
             try:
-                if table := self._tables.of(logged, use.seqno):
-                    self._admit(table, use)
-                    self._actions[table] |= use.actions
-                    self._warn_of_cascades(table, use)
-                    self._note_logged_cascades(table, use)
+                if table := self._tables.of(logged, changes.seqno):
+                    self._admit(table, changes)
+                    self._actions[table] |= changes.actions
+                    self._warn_of_cascades(table, changes)
+                    self._note_logged_cascades(table, changes)
             except Obstacle as obstacle:
-                raise refusal(use.seqno, str(obstacle)) from None
+                raise refusal(changes.seqno, str(obstacle)) from None
         updated = {table.name for table, actions in self._actions.items() if UPDATE in actions}
         self._unchecked = {key: None for key in self._unchecked if key.child in updated}
         self._warn_of_triggers()
@@ -142,9 +142,9 @@ class Undo:
             )
         self.warnings = list(dict.fromkeys(self.warnings))
 
-    def _admit(self, table: TableToday, use: _Use) -> None:
+    def _admit(self, table: TableToday, changes: _TableChanges) -> None:
         logged = table.logged
-        for index, seqno in use.left_out.items():
+        for index, seqno in changes.left_out.items():
             if not table.is_virtual(index):
                 raise refusal(seqno, obstacles.partial_image(logged))
         if holds_secrets(logged) and not self._options.secrets:
@@ -152,12 +152,12 @@ class Undo:
         if self._options.as_events and (table.altered_at is not None or table.name != (logged.schema, logged.name)):
             raise Obstacle(f"changes {logged}, which was altered or renamed since, and -no-triggers cannot follow that")
 
-    def _warn_of_cascades(self, table: TableToday, use: _Use) -> None:
+    def _warn_of_cascades(self, table: TableToday, changes: _TableChanges) -> None:
         """An update that cascaded cascades back. What a delete or a SET NULL did to other rows is lost."""
         logged = Name(table.logged.schema, table.logged.name)
-        for first, further in self._history.declared_at(logged, use.seqno).cascades:
-            deletes = first.on_delete and DELETE in use.cascading
-            nulls = first.on_update == SET_NULL and UPDATE in use.cascading
+        for first, further in self._history.declared_at(logged, changes.seqno).cascades:
+            deletes = first.on_delete and DELETE in changes.cascading
+            nulls = first.on_update == SET_NULL and UPDATE in changes.cascading
             if deletes or (nulls and self._updates(table, first.parent_columns)):
                 children = ", ".join(dict.fromkeys(str(Name(*each.child)) for each in (first, *further)))
                 self.warnings.append(
@@ -165,8 +165,8 @@ class Undo:
                     "NULL. The script does not restore them."
                 )
 
-    def _note_logged_cascades(self, table: TableToday, use: _Use) -> None:
-        for key in table.children if use.cascades_logged else ():
+    def _note_logged_cascades(self, table: TableToday, changes: _TableChanges) -> None:
+        for key in table.children if changes.cascades_logged else ():
             if key.on_update and self._updates(table, key.parent_columns):
                 self._unchecked[key] = None
 
@@ -274,7 +274,7 @@ class Undo:
     def _event_preparations(self) -> list[bytes]:
         if not self._options.as_events:
             return []
-        family, server = next(iter(self._uses))[0].family, self._tables.server
+        family, server = next(iter(self._chosen))[0].family, self._tables.server
         return opening_statements(family, server.version if server else _OLDEST_VERSION[family], self._server_id)
 
     def _script_id(self) -> str:

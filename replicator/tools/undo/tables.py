@@ -7,7 +7,7 @@ from replicator.apply.rewind import obstacles
 from replicator.schema import SchemaHistory
 from replicator.schema.matching import decodable
 from replicator.tools.undo.fields import Field
-from replicator.tools.undo.lineage import Fate, Lineage
+from replicator.tools.undo.lineage import FollowedTable, Lineage
 from thl.declared import Reference
 from thl.errors import ReplicatorError
 from thl.mysql.client.catalogue import TargetTable, describe, read_links
@@ -95,8 +95,8 @@ class Tables:
 
     def name_today(self, name: Name, seqno: int) -> Name | None:
         """Folded, so that it can be compared. None if the table is gone."""
-        fate = self._lineage.follow(name, (), self._lineage.version(seqno))
-        return None if fate.lost else self._lineage.fold(fate.name)
+        followed = self._lineage.follow(name, (), self._lineage.version(seqno))
+        return None if followed.lost else self._lineage.fold(followed.name)
 
     def of(self, table: Table, seqno: int) -> TableToday | None:
         """None for a sequence: like AUTO_INCREMENT, it is not taken back. Raises Obstacle."""
@@ -106,51 +106,52 @@ class Tables:
         return self._known[key]
 
     def _work_out(self, logged: Table, version: int) -> TableToday | None:
-        fate = self._lineage.follow(Name(logged.schema, logged.name), (c.name for c in logged.columns), version)
-        if fate.lost:
-            raise Obstacle(f"changes {logged}, and {fate.lost}")
+        followed = self._lineage.follow(Name(logged.schema, logged.name), (c.name for c in logged.columns), version)
+        if followed.lost:
+            raise Obstacle(f"changes {logged}, and {followed.lost}")
         if not decodable(logged):
             raise Obstacle(f"changes {logged}, whose columns are not known there. See `replicator schema show`")
-        catalogue = describe(self._connection, *fate.name) if self._connection else None
+        catalogue = describe(self._connection, *followed.name) if self._connection else None
         if catalogue and catalogue.is_sequence:
             return None
         if catalogue and (obstacle := obstacles.of_table(catalogue)):
             raise Obstacle(obstacle)
-        fields = self._fields(logged, fate, catalogue)
+        fields = self._fields(logged, followed, catalogue)
         if catalogue:
             self_updating = [column.name for column in catalogue.columns if column.on_update]
         else:
             self_updating = [field.name for field in fields if field.column.type in _MAY_UPDATE_ITSELF]
-        children = [each.reference for each in self._history.declared_at(fate.name, self._end).cascades]
-        key, triggers = _key(logged, fields, catalogue), self._triggers(fate.name)
-        links = read_links(self._connection, fate.name) if self._connection else []
+        children = [each.reference for each in self._history.declared_at(followed.name, self._end).cascades]
+        key, triggers = _key(logged, fields, catalogue), self._triggers(followed.name)
+        links = read_links(self._connection, followed.name) if self._connection else []
         refers_to_itself = any(link.parent == link.child for link in links)
         return TableToday(
             logged,
-            fate.name,
+            followed.name,
             fields,
             key,
             self_updating,
-            fate.altered_at,
+            followed.altered_at,
             children,
             triggers,
             refers_to_itself,
             catalogue,
         )
 
-    def _fields(self, logged: Table, fate: Fate, catalogue: TargetTable | None) -> list[Field]:
+    def _fields(self, logged: Table, followed: FollowedTable, catalogue: TargetTable | None) -> list[Field]:
         dialect = JsonDialect.TEXT if logged.family is Family.MARIADB else JsonDialect.MYSQL_8
         dialect = self.server.json_dialect if self.server else dialect
         columns = {column.name.lower(): column for column in catalogue.columns} if catalogue else {}
         fields = []
-        for index, (column, became) in enumerate(zip(logged.columns, fate.columns, strict=True)):
+        for index, (column, became) in enumerate(zip(logged.columns, followed.columns, strict=True)):
             if not became or column.hidden or column.name.startswith("!hidden!"):
                 continue
             today = columns.get(became.name.lower())
             if catalogue and not today:
                 raise ReplicatorError(
-                    f"{fate.name} has no column `{became.name}` on the source, and the log does not show what became "
-                    "of it. Let the service extract the rest of the binlog, and try again."
+                    f"{followed.name} has no column `{became.name}` on the source, and "
+                    "the log does not show what became of it. "
+                    "Let the service extract the rest of the binlog, and try again."
                 )
             if not (today and today.generated):
                 fields.append(Field(index, column, became, today, dialect))
