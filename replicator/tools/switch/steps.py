@@ -66,7 +66,10 @@ def switch(pair: Pair, journal: Journal | None) -> Outcome:
     if not is_fed:
         source.stop_privileged_writes()
     if source.prepared_xa():
-        raise ReplicatorError(f"An XA transaction is prepared on {source.address}, and could not be committed there.")
+        raise ReplicatorError(
+            f"An XA transaction is prepared on {source.address}, and could not be committed there after a switch. "
+            "Commit it or roll it back, and switch again."
+        )
     _drain(pair)
     _raise_counters(pair, source.counters(pair.schemas))
     place = place_of(target)

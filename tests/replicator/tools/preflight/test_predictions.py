@@ -105,15 +105,15 @@ def test_what_a_newer_target_cannot_create_is_named(name):
             "CREATE VIEW plain AS SELECT CAST(id AS DATETIME(3)) a, CONCAT(id, 1) b FROM t WHERE id IN (1, 2)",
             *("CREATE FUNCTION unsure() RETURNS INT NO SQL RETURN 1", "CREATE USER old IDENTIFIED BY 'x'"),
         )
-        report = service.attempt("replicator", "check").stdout
-        assert problems(service).splitlines() == [
+        account, *objects = problems(service).splitlines()
+        assert objects == [
             'It cannot create procedure shop.ranked: it does not parse there, near "rank". '
             "Rewrite that on the source, or leave it out.",
             "It cannot create view shop.hidden: it lacks the function ENCODE. "
             "Rewrite that on the source, or leave it out.",
         ]
-        assert "`old`@`%`: the target has not loaded the plug-in mysql_native_password" in report
-        source.sql("DROP PROCEDURE shop.ranked", "DROP VIEW shop.hidden")
+        assert "`old`@`%`: the target has not loaded the plug-in mysql_native_password" in account
+        source.sql("DROP PROCEDURE shop.ranked", "DROP VIEW shop.hidden", "DROP USER old")
         assert not problems(service)
         service.catch_up()
 
