@@ -35,6 +35,18 @@ def test_one_scan_takes_just_the_copies_that_the_source_changed(new_scene, versi
     scene.assert_exact()
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_counters_of_several_digits_stop_at_zero(new_scene, version):
+    scene = new_scene(version, "sql")
+    scene.on_source("CREATE TABLE t (n INT)", "INSERT t VALUES " + ",".join(f"({n % 4})" for n in range(4400)))
+    scene.service.catch_up()
+    scene.on_source("BEGIN", *(f"DELETE FROM t WHERE n = {n} LIMIT {10**n}" for n in (3, 1, 0)), "COMMIT")
+    before = scanned(scene)
+    scene.service.catch_up()
+    assert scanned(scene) - before < 10_000
+    scene.assert_exact()
+
+
 def test_a_spare_copy_does_not_make_up_for_a_missing_row(new_scene):
     scene = new_scene(mode="sql")
     scene.on_source("CREATE TABLE t (n INT)", "INSERT t VALUES " + ",".join(f"({n})" for n in range(20)))
@@ -46,7 +58,7 @@ def test_a_spare_copy_does_not_make_up_for_a_missing_row(new_scene):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_many_rows_take_few_scans(new_scene, version):
+def test_many_rows_take_one_scan(new_scene, version):
     scene, count = new_scene(version, "sql"), 20_000
     rows = ",".join(f"({n}, 'row {n}')" for n in range(count))
     scene.on_source("CREATE TABLE t (a INT, b VARCHAR(20))", f"INSERT t VALUES {rows}")
@@ -54,5 +66,5 @@ def test_many_rows_take_few_scans(new_scene, version):
     scene.on_source("DELETE FROM t ORDER BY a DESC")
     before = scanned(scene)
     scene.service.catch_up()
-    assert scanned(scene) - before < 12 * count  # one scan of the shrinking table for each 1,500 rows
+    assert scanned(scene) - before < 1.5 * count
     assert scene.on_target("SELECT COUNT(*) FROM t") == ((0,),)
