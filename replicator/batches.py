@@ -28,7 +28,7 @@ class BatchReader:
 
     def __init__(self, log: Log, start: Checkpoint, most_bytes: int = BATCH_BYTES) -> None:
         self._limit, self._most = BATCH_BYTES, most_bytes
-        self._last_size, self._last_read_at = 0, 0.0
+        self._last_size, self._last_read_at, self._last_cpu_s = 0, 0.0, 0.0
         self._cursor = log.cursor(start.seqno + 1)
         self.reached = start._replace(position=self._cursor.position)
         self._log = log
@@ -54,7 +54,7 @@ class BatchReader:
             size += _size_of_frame(frame)
             if _is_alone(frame) or (fresh and frame is fresh[-1].frame):  # the files are unlikely to have more
                 break
-        self._last_size, self._last_read_at = size, time.monotonic()
+        self._last_size, self._last_read_at, self._last_cpu_s = size, time.monotonic(), time.process_time()
         if position is None:
             return None
         self.reached = (
@@ -87,8 +87,10 @@ class BatchReader:
         return True
 
     def _resize(self) -> None:
+        """By the target's time. Our own CPU time is left out, as the first batch has much, but never more than half."""
         if self._last_size >= BATCH_BYTES // 8:  # the time of a smaller batch is mostly that of its commit
-            rate = self._last_size / max(time.monotonic() - self._last_read_at, 0.001)
+            took_s, ours_s = time.monotonic() - self._last_read_at, time.process_time() - self._last_cpu_s
+            rate = self._last_size / max(took_s - ours_s, took_s / 2, 0.001)
             self._limit = max(BATCH_BYTES, min(self._most, int(rate * _BATCH_S)))
 
     def __enter__(self) -> Self:

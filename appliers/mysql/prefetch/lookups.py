@@ -1,5 +1,6 @@
 """The index entries that a row change will touch, as conditions that make a server read their pages."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Final, NamedTuple
@@ -15,6 +16,7 @@ from thl.mysql.rows.template import Scope, Template, joined
 from thl.tables import Table
 
 _SHAPES_PER_TABLE: Final = 256
+_LONG_TYPE: Final = re.compile("blob|text|json|geom|line|polygon|multipoint|vector")
 
 _Value = tuple[Field, str]  # a column, and the side of the change that has its value: "old" or "new"
 
@@ -57,23 +59,33 @@ class TableLookups(TableWriter):
             if not own or not (index.unique or key):
                 continue
             names = own if index.unique else [*own, *(name for name in key if name not in own)]
-            head = b"SELECT 1 FROM %b t FORCE INDEX (%b) WHERE " % (self.path, quote(index.name).encode())
+            outside = self._column_outside([*own, *key])
+            head = f"SELECT t.{outside} FROM {self.path.decode()} t FORCE INDEX ({quote(index.name)}) WHERE ".encode()
             is_row = index.name == "PRIMARY" or not key  # a change reads it even if it stays the same
             moves = _moves(action, own + key, old, new)
             if action != INSERT and (is_row or moves):
                 if condition := _condition(scope, names, names, old, "True" if is_row else moves):
                     yield head, condition
                 elif condition := _condition(scope, key, key, old, "True"):
-                    yield self._through_row(index.name, names), condition
+                    yield self._through_row(index.name, names, outside), condition
             if action != DELETE and (condition := _condition(scope, names, names, old | new, moves)):
                 yield head, condition
 
-    def _through_row(self, index: str, names: list[str]) -> bytes:
+    def _column_outside(self, names: list[str]) -> str:
+        """A short column that an index of these lacks, if there is one.
+
+        MySQL scans even a forced index that has all that is selected, when its statistics are those of an empty table.
+        """
+        short = (c.name for c in self.target.columns if not c.virtual and not _LONG_TYPE.search(c.data_type))
+        return quote(next((name for name in short if name.lower() not in names), names[0]))
+
+    def _through_row(self, index: str, names: list[str], outside: str) -> bytes:
         """A partial image lacks the values of the entry that goes, but the target's row has them."""
         columns = [quote(name) for name in names]
         same = " AND ".join(f"e.{column} = t.{column}" for column in columns)
         path = self.path.decode()
-        return f"SELECT 1 FROM {path} t STRAIGHT_JOIN {path} e FORCE INDEX ({quote(index)}) ON {same} WHERE ".encode()
+        tables = f"{path} t FORCE INDEX (PRIMARY) STRAIGHT_JOIN {path} e FORCE INDEX ({quote(index)})"
+        return f"SELECT e.{outside} FROM {tables} ON {same} WHERE ".encode()
 
     def _across_links(
         self, scope: Scope, action: int, old: dict[str, _Value], new: dict[str, _Value]
@@ -86,8 +98,8 @@ class TableLookups(TableWriter):
                 names = [column.lower() for column in columns]
                 condition = _condition(scope, names, other_columns, values, _moves(action, names, old, new))
                 if condition and folded(table) == folded(self.target):
-                    # With `*`, no scan of a small covering index looks cheaper than the lookups.
-                    yield b"SELECT * FROM %b t WHERE " % quote(*other).encode(), condition
+                    # The hint forces any index, and with `*` none has all that is selected.
+                    yield b"SELECT /*+ INDEX(t) */ * FROM %b t WHERE " % quote(*other).encode(), condition
 
     def _names(self, places: Sequence[int]) -> list[str]:
         return [self.target.columns[place].name.lower() for place in places]

@@ -26,6 +26,7 @@ from appliers.mysql.prefetch.lookups import TableLookups
 from appliers.mysql.prefetch.readers import Job, Readers
 from appliers.mysql.settings import MySQLSettings
 from thl.events import PARTIAL_UPDATE, STATEMENT_END, UPDATE, Rows
+from thl.mysql.client.catalogue import TargetTable
 from thl.mysql.client.errors import unless_it_fails
 from thl.mysql.client.server import Server
 from thl.mysql.rows import images_start, split
@@ -35,9 +36,10 @@ log = logging.getLogger(__name__)
 
 _COLD_READS_PER_ROW: Final = 1 / 32
 _MIN_ROWS: Final = 32  # in a batch that is worth prefetching for
-_PROBE_ROWS: Final = 200  # that are written before the first measurement
+_PROBE_ROWS: Final = (25, 175)  # written without lookups, to measure by. A very cold target shows after the first part
 _MEASURE_EVERY_ROWS: Final = 1000
 _ROW_BYTES: Final = 256  # to guess how many rows a large event holds, without parsing it
+_HUGE_ROW_BYTES: Final = 16 << 20  # its batch goes as it is, since merging and lookups would copy it
 _WINDOWS_AHEAD: Final = 2
 _POOL_SHARE: Final = 1 / 20  # that one window may take
 _WINDOW_LOOKUPS: Final = (32, 2000)
@@ -85,7 +87,10 @@ class Prefetcher:
 
     def steps(self, changes: Sequence[Rows]) -> Iterator[Step]:
         """Plans at once, without I/O. Iterating may use the connection, so only `Pipeline.send` may do that."""
-        rows = max(len(changes), sum([len(each.data) for each in changes]) // _ROW_BYTES)
+        sizes = [len(each.data) for each in changes]
+        if max(sizes, default=0) > _HUGE_ROW_BYTES:
+            return self._encoder.fast_steps([Run(changes)])
+        rows = max(len(changes), sum(sizes) // _ROW_BYTES)
         if rows < _MIN_ROWS or not self._most_connections:
             self._rows += rows
             return _begun(self._encoder.fast_steps(self._encoder.rearrange(changes)))
@@ -95,10 +100,13 @@ class Prefetcher:
     def _paced(self, runs: list[Run], rows: int, ready: Iterator[Step] | None) -> Iterator[Step]:
         if self._cold is None:
             self._measure()
-            first, runs, self._rows = _take(runs, _PROBE_ROWS)
-            yield from self._encoder.fast_steps(first)
-            yield END_OF_PACKET
-            self._measure()
+            for most in _PROBE_ROWS:
+                if not self._cold:
+                    first, runs = self._take(runs, most)
+                    self._rows = sum(_PROBE_ROWS)  # so the first part must read as many pages as the whole might
+                    yield from self._encoder.fast_steps(first)
+                    yield END_OF_PACKET
+                    self._measure()
         elif self._rows >= _MEASURE_EVERY_ROWS:
             self._measure()
         self._rows += rows
@@ -132,8 +140,7 @@ class Prefetcher:
         window, count = _Window([], defaultdict(list)), 0
         for changes, merged in runs:
             for rows in changes:
-                target = self._plans[rows.table].target
-                if target.engine != "InnoDB" or not target.indexes:
+                if not (target := self._indexed(rows)):
                     window.runs.append(Run([rows], merged))
                     continue
                 start = images_start(rows)
@@ -152,6 +159,28 @@ class Prefetcher:
                             self._lookups += 1
                 window.runs.append(Run([parts.between(taken, len(found)) if taken else rows], merged))
         yield window
+
+    def _indexed(self, rows: Rows) -> TargetTable | None:
+        """Their table, if lookups can read its pages."""
+        target = self._plans[rows.table].target
+        return target if target.engine == "InnoDB" and target.indexes else None
+
+    def _take(self, runs: list[Run], room: int) -> tuple[list[Run], list[Run]]:
+        """The first rows, and the rest. Only indexed rows count: to cut the others would cost another scan."""
+        first: list[Run] = []
+        for number, (changes, merged) in enumerate(runs):
+            for place, rows in enumerate(changes):
+                parts = _Parts(rows)
+                count = len(parts) if self._indexed(rows) else 0
+                if count > room:
+                    first += [Run([parts.between(0, room)], merged)] if room else []
+                    return first, [
+                        Run([parts.between(room, count), *changes[place + 1 :]], merged),
+                        *runs[number + 1 :],
+                    ]
+                first.append(Run([rows], merged))
+                room -= count
+        return first, []
 
     def _measure(self) -> None:
         """The count of reads is the whole server's, so other clients' reads can make a target look cold."""
@@ -213,23 +242,6 @@ class _Parts:
         rows, flags = self._rows, self._rows.flags if end >= len(self) else self._rows.flags & ~STATEMENT_END
         images = self._images[first * self._step : end * self._step]
         return rows._replace(flags=flags, data=b"".join([rows.data[: images_start(rows)], *images]))
-
-
-def _take(runs: list[Run], most: int) -> tuple[list[Run], list[Run], int]:
-    """The first rows, the rest, and how many the first are."""
-    first: list[Run] = []
-    taken = 0
-    for number, (changes, merged) in enumerate(runs):
-        for place, rows in enumerate(changes):
-            parts = _Parts(rows)
-            if taken + len(parts) > most:
-                room = most - taken
-                first += [Run([parts.between(0, room)], merged)] if room else []
-                rest = Run([parts.between(room, len(parts)), *changes[place + 1 :]], merged)
-                return first, [rest, *runs[number + 1 :]], most
-            first.append(Run([rows], merged))
-            taken += len(parts)
-    return first, [], taken
 
 
 def _clamp(value: int, limits: tuple[int, int]) -> int:

@@ -10,12 +10,15 @@ from tests.support.compare import difference
 from tests.support.running import running, settle, trepctl
 
 ROWS = 3000
-SMALL_POOL = ("--innodb-buffer-pool-size=6M", "--innodb-change-buffering=none", "--performance-schema=ON")
+SMALL_POOL = (
+    *("--innodb-buffer-pool-size=6M", "--loose-innodb-change-buffering=none", "--performance-schema=ON"),
+    "--innodb-stats-auto-recalc=OFF",  # so that the statistics stay those of empty tables
+)
 DIGESTS = "performance_schema.events_statements_summary_by_digest"
 PAD = "pad VARCHAR(2000) CHARSET latin1, n INT"
 TABLES = {  # each with the values of row `i`, before its padding
     "plain": (f"(id INT PRIMARY KEY, state INT, {PAD}, KEY (state))", "i, i % 2"),
-    "text": (f"(id VARCHAR(40) PRIMARY KEY, state INT UNIQUE, {PAD})", "MD5(i), i"),
+    "text": (f"(id VARCHAR(40) PRIMARY KEY, state INT UNIQUE, {PAD})", "HEX(CRC32(i)), i"),
     "pair": (f"(id INT, state DATETIME, {PAD}, PRIMARY KEY (state, id), KEY (n))", "i, '2020-01-01' + INTERVAL i DAY"),
     "parts": (f"(id INT PRIMARY KEY, state INT, {PAD}, KEY (state)) PARTITION BY HASH (id) PARTITIONS 3", "i, NULL"),
     "child": (f"(id INT PRIMARY KEY, state INT, {PAD}, FOREIGN KEY (state) REFERENCES plain (id))", "i, i"),
@@ -30,7 +33,6 @@ def fill(scene):
             f"CREATE TABLE {name} {definition}", f"INSERT {name} SELECT {values}, REPEAT('p', 2000), i FROM {numbers}"
         )
     scene.service.catch_up()
-    scene.on_target(f"ANALYZE TABLE {', '.join(TABLES)}")  # a server scans an index that it takes to be empty
 
 
 def write_backlog(scene, image="FULL"):
@@ -40,8 +42,8 @@ def write_backlog(scene, image="FULL"):
         statements += [
             "BEGIN",
             f"UPDATE plain SET state = 1 - state WHERE id = {i}",
-            f"UPDATE text SET n = {new} WHERE id = MD5({i})",
-            f"INSERT text VALUES (MD5({new}), {new}, '', 0)",
+            f"UPDATE text SET n = {new} WHERE id = HEX(CRC32({i}))",
+            f"INSERT text VALUES (HEX(CRC32({new})), {new}, '', 0)",
             f"UPDATE pair SET n = {new} WHERE state = '2020-01-01' + INTERVAL {i} DAY",
             f"UPDATE parts SET state = {turn} WHERE id = {i}",
             f"DELETE FROM child WHERE id = {i}",
@@ -61,8 +63,8 @@ def prefetch_of(scene):
 
 def examined(scene):
     """How many rows the lookups have read, by the start of their text."""
-    lookups = f"digest_text LIKE 'SELECT _ FROM `{scene.schema}`%`t`%WHERE `t`%'"
-    totals = f"SELECT LEFT(digest_text, 90), SUM(sum_rows_examined) FROM {DIGESTS} WHERE {lookups} GROUP BY 1"
+    lookups = f"digest_text LIKE 'SELECT % FROM `{scene.schema}`%`t`%WHERE `t`%'"
+    totals = f"SELECT LEFT(digest_text, 110), SUM(sum_rows_examined) FROM {DIGESTS} WHERE {lookups} GROUP BY 1"
     return dict(scene.target.sql(totals))
 
 
@@ -80,7 +82,10 @@ def cold_scene(new_scene, servers):
     ("version", "mode"),
     [
         ("8.4", "binlog"),
-        *(pytest.param(*each, marks=pytest.mark.full) for each in [("mariadb", "sql"), ("5.7", "binlog")]),
+        *(
+            pytest.param(*each, marks=pytest.mark.full)
+            for each in [("mariadb", "sql"), ("5.7", "binlog"), ("9.6", "sql")]
+        ),
     ],
 )
 def test_each_kind_of_key_is_looked_up_without_a_scan(cold_scene, version, mode):
