@@ -3,8 +3,9 @@
 import os
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 from typing import Final, NamedTuple, Self
 from zlib import crc32
@@ -15,12 +16,13 @@ from thl.errors import ConfigError, ReplicatorError
 from thl.log.disk import replacing, write_at
 from thl.log.gtid_codec import GtidCodec
 from thl.log.keys import Cipher, Keyring
-from thl.log.payload import MAX_FRAME_BYTES, VERSION, Frame, pack_frame, unpack_frame
+from thl.log.payload import MAX_FRAME_BYTES, VERSION, Frame, pack_frame, pack_in_parts, unpack_frame
 
 _MAGIC: Final = b"\x89THL\r\n\x1a\n"
 _TUNGSTEN_MAGIC: Final = bytes.fromhex("c001cafe")
 _COMPRESSED, _ENCRYPTED = 1, 2
 _ZSTD_LEVEL: Final = 1
+_PIECE_BYTES: Final = 1 << 20
 _MAX_ORIGIN_BYTES: Final = 1 << 26
 
 _NAME: Final = re.compile(r"thl\.data\.([0-9]{10})")
@@ -176,21 +178,40 @@ class DataFile:
 
     def encode(self, frame: Frame, seqno: int, offset: int) -> bytes:
         """The bytes of a frame, valid only at that offset of this file."""
-        body = pack_frame(frame, self.version, self.gtid_codec)
-        if len(body) > MAX_FRAME_BYTES:
+        parts = pack_in_parts(frame, self.version, self.gtid_codec)
+        if (size := sum(map(len, parts))) > MAX_FRAME_BYTES:
             raise ReplicatorError(
-                f"Seqno {seqno} has a change of {len(body)} bytes, and the THL holds at most {MAX_FRAME_BYTES} in one. "
+                f"Seqno {seqno} has a change of {size} bytes, and the THL holds at most {MAX_FRAME_BYTES} in one. "
                 "Start a new log past it, from a fresh copy of the source.",
                 seqno=seqno,
             )
-        place, where = _PLACE.pack(seqno, *_extent(frame), len(body)), offset.to_bytes(8, "little")
+        place, where = _PLACE.pack(seqno, *_extent(frame), size), offset.to_bytes(8, "little")
+        stored, crc = BytesIO(), 0
+        stored.seek(FRAME_HEADER_BYTES)
+        for piece in self._stored_form(parts, size, where + place):
+            stored.write(piece)
+            crc = crc32(piece, crc)
+        header = _FRAME.pack(self._marker, place, stored.tell() - FRAME_HEADER_BYTES, crc)
+        stored.seek(0)
+        stored.write(header + _CRC.pack(crc32(where + header)))
+        return stored.getvalue()
+
+    def _stored_form(self, parts: list[bytes], size: int, context: bytes) -> Iterable[bytes]:
+        """Compressed, and then encrypted. Huge rows go piece by piece, so that they are in memory only once more."""
+        if len(parts) == 1:
+            body = self._compressor.compress(parts[0]) if self.compressed else parts[0]
+            return [self._cipher.seal(body, context) if self._cipher else body]
+        pieces: Iterable[bytes] = (
+            part[at : at + _PIECE_BYTES] for part in parts for at in range(0, len(part), _PIECE_BYTES)
+        )
         if self.compressed:
-            body = self._compressor.compress(body)
-        if self._cipher:
-            nonce, body = self._cipher.seal_in_parts(body, where + place)
-            body = nonce + body
-        header = _FRAME.pack(self._marker, place, len(body), crc32(body))
-        return b"".join((header, _CRC.pack(crc32(where + header)), body))
+            pieces = self._compressed(pieces, size)
+        return self._cipher.seal_pieces(pieces, context) if self._cipher else pieces
+
+    def _compressed(self, pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
+        stream = self._compressor.compressobj(size)
+        yield from map(stream.compress, pieces)
+        yield stream.flush()
 
     def header(self, offset: int) -> FrameHeader | None:
         """None unless a valid frame header is there."""

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from thl.errors import ConfigError, ReplicatorError
@@ -26,15 +26,22 @@ class Cipher:
     def __init__(self, key: bytes) -> None:
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM  # slow to import
 
-        self._aes = AESGCM(key)
+        self._key, self._aes = key, AESGCM(key)
 
     def seal(self, data: bytes, context: bytes) -> bytes:
-        return b"".join(self.seal_in_parts(data, context))
-
-    def seal_in_parts(self, data: bytes, context: bytes) -> tuple[bytes, bytes]:
-        """For a caller that lets go of a large `data` before it joins them."""
         nonce = os.urandom(_NONCE_BYTES)
-        return nonce, self._aes.encrypt(nonce, data, context)
+        return nonce + self._aes.encrypt(nonce, data, context)
+
+    def seal_pieces(self, pieces: Iterable[bytes], context: bytes) -> Iterator[bytes]:
+        """As `seal`, for data that is too large to copy whole."""
+        from cryptography.hazmat.primitives import ciphers
+
+        nonce = os.urandom(_NONCE_BYTES)
+        stream = ciphers.Cipher(ciphers.algorithms.AES(self._key), ciphers.modes.GCM(nonce)).encryptor()
+        stream.authenticate_additional_data(context)
+        yield nonce
+        yield from map(stream.update, pieces)
+        yield stream.finalize() + stream.tag
 
     def unseal(self, sealed: bytes, context: bytes) -> bytes | None:
         """None unless it was sealed with this key and context."""

@@ -4,6 +4,7 @@ Events and row changes are stored by column. That keeps the work for each of the
 column's types be checked at once, and puts like next to like for the compressor.
 """
 
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -36,6 +37,8 @@ from thl.tables import Family, Table
 
 VERSION: Final = 2
 MAX_FRAME_BYTES: Final = 3 << 29  # 1.5 GiB: the server's largest event is 1 GiB
+HUGE_BYTES: Final = 4 << 20
+_BIN_32: Final = b"\xc6"
 _MAX_ITEMS: Final = 1 << 22  # in one array
 
 _TAGS: Final[dict[type, int]] = {Rows: 0, Statement: 1, FileBlock: 2}
@@ -55,6 +58,11 @@ class Frame(NamedTuple):
 
 def pack_frame(frame: Frame, version: int = VERSION, codec: GtidCodec | None = None) -> bytes:
     """Version 1 is for older readers, and leaves out what they do not know."""
+    return b"".join(pack_in_parts(frame, version, codec))
+
+
+def pack_in_parts(frame: Frame, version: int, codec: GtidCodec | None) -> list[bytes]:
+    """One part, unless it has huge rows. msgpack would copy those twice, so it gets a random stand-in for them."""
     events = EVENT.columns(frame.events)
     if version == 1:
         events = {name: column for name, column in events.items() if name not in EVENT_FIELDS_SINCE_2}
@@ -67,7 +75,11 @@ def pack_frame(frame: Frame, version: int = VERSION, codec: GtidCodec | None = N
     rows = ROWS.columns(kinds[0])
     indexes = {table: index for index, table in enumerate(dict.fromkeys(rows["table"]))}
     rows["table"] = list(map(indexes.__getitem__, rows["table"]))
-    return _pack(
+    huge, stand_in = [], b""
+    if max(map(len, rows["data"]), default=0) > HUGE_BYTES:
+        huge, stand_in = [data for data in rows["data"] if len(data) > HUGE_BYTES], os.urandom(32)
+        rows["data"] = [stand_in if len(data) > HUGE_BYTES else data for data in rows["data"]]
+    packed = _pack(
         (
             _pack_position(frame.before, codec),
             _pack_position(frame.after, codec),
@@ -79,6 +91,13 @@ def pack_frame(frame: Frame, version: int = VERSION, codec: GtidCodec | None = N
             list(map(FILE_BLOCK.values, kinds[2])),
         )
     )
+    if not huge:
+        return [packed]
+    *before_each, end = packed.split(_pack(stand_in))
+    parts: list[bytes] = []
+    for before, data in zip(before_each, huge, strict=True):
+        parts += before + _BIN_32 + len(data).to_bytes(4, "big"), data
+    return [*parts, end]
 
 
 def unpack_frame(data: bytes, codec: GtidCodec | None = None) -> Frame:

@@ -12,8 +12,10 @@ from thl.errors import ReplicatorError
 from thl.events import FileBlock, Rows, Statement, UserVariable
 from thl.gtid import GtidSet, with_gtids
 from thl.log import Frame
-from thl.log.datafile import DataFile
-from thl.log.payload import pack_frame, unpack_frame
+from thl.log.datafile import DataFile, create_file, file_path
+from thl.log.disk import write_at
+from thl.log.keys import Keyring, generate_key
+from thl.log.payload import HUGE_BYTES, pack_frame, unpack_frame
 from thl.position import Position, Prepared
 from thl.tables import Column, Family, Table
 
@@ -151,3 +153,20 @@ def test_arrays_that_only_claim_to_be_long_cost_no_memory():
         assert tracemalloc.get_traced_memory()[1] < 2_000_000
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("compression", "encryption"), [(False, False), (False, True), (True, False), (True, True)])
+def test_huge_rows_are_stored_with_one_more_copy_and_come_back_equal(tmp_path, compression, encryption):
+    generate_key(tmp_path / "key")
+    keys, chance = Keyring.load(tmp_path / "key") if encryption else None, random.Random(1)
+    huge = [insert(n)._replace(data=chance.randbytes(2 * HUGE_BYTES + n)) for n in range(2)]
+    frame = Frame(ORIGIN, [event(0, huge[0], insert(5)), event(1, huge[1])], ORIGIN)
+    create_file(file_path(tmp_path, 1), "log", 0, Frame(ORIGIN, [], ORIGIN), compression, keys)
+    with DataFile(tmp_path, 1, keys, writable=True) as file:
+        tracemalloc.start()
+        stored = file.encode(frame, 0, file.start)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        write_at(file.descriptor, stored, file.start)
+        assert plain(file.frame(file.header(file.start))) == plain(frame)
+    assert peak < 1.6 * len(stored)

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import pymysql
+from pymysql.connections import MAX_PACKET_LEN
 from pymysql.constants import CLIENT, CR, SERVER_STATUS
 from pymysql.protocol import MysqlPacket
 
@@ -22,8 +23,9 @@ if TYPE_CHECKING:
         server_thread_id: tuple[int]
         _sock: Any
         _result: Any
+        _next_seq_id: int
         _read_timeout: float | None
-        _execute_command: Callable[[int, memoryview | str], None]
+        _execute_command: Callable[[int, bytes | str], None]
         _read_query_result: Callable[[], int]
         _force_close: Callable[[], None]
 
@@ -76,8 +78,19 @@ class Connection(_Driver):
 
     def send_command(self, command: int, payload: bytes | str) -> None:
         """Returns without the answer. `command` is one of pymysql.constants.COMMAND."""
-        # PyMySQL cuts a large payload into packets by slicing, which would copy all the rest each time.
-        self._execute_command(command, payload if isinstance(payload, str) else memoryview(payload))
+        if isinstance(payload, str) or len(payload) < MAX_PACKET_LEN:
+            self._execute_command(command, payload)
+            return
+        if not self.open:
+            raise pymysql.InterfaceError(0, "")
+        # As PyMySQL cuts it into packets, but without a copy of each. Every earlier answer must have been read.
+        self._result, self._next_seq_id = None, 0
+        lead, rest, size = bytes([command]), memoryview(payload), MAX_PACKET_LEN
+        while size == MAX_PACKET_LEN:
+            size = min(MAX_PACKET_LEN, len(lead) + len(rest))
+            self._write_bytes(size.to_bytes(3, "little") + bytes([self._next_seq_id]) + lead)
+            self._write_bytes(rest[: size - len(lead)])
+            lead, rest, self._next_seq_id = b"", rest[size - len(lead) :], self._next_seq_id + 1
 
     def read_packet(self) -> MysqlPacket:
         """The next packet of an answer. An error packet is raised."""
@@ -145,7 +158,7 @@ class Connection(_Driver):
         finally:
             self.waiting_since = None
 
-    def _write_bytes(self, data: bytes) -> None:
+    def _write_bytes(self, data: bytes | memoryview) -> None:
         self.waiting_since = time.monotonic()
         try:
             super()._write_bytes(data)  # type: ignore[misc]

@@ -43,6 +43,14 @@ def test_answers_are_read_apart_from_their_command(connection):
     assert connection.read_packet().is_ok_packet()
 
 
+@pytest.mark.parametrize("size", [0xFFFFFE, 0xFFFFFF, 2 * 0xFFFFFF - 1, 2 * 0xFFFFFF])
+def test_a_command_of_several_packets_arrives_whole(connection, size):
+    filling = size - len("SELECT LENGTH('')")
+    connection.send_command(COMMAND.COM_QUERY, b"SELECT LENGTH('%b')" % (b"x" * filling))
+    connection.read_result()
+    assert connection.result_rows == ((filling,),)
+
+
 def test_an_answer_is_received_unparsed_with_a_pulse(connection):
     pulses, splitter, packets = [], PacketSplitter(), []
     connection.send_command(COMMAND.COM_QUERY, "SELECT REPEAT('x', 17000000 + SLEEP(0.3))")
