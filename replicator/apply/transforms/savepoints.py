@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 
-from thl.events import Event, Statement
+from thl.events import Change, Event, Statement
 
 
 class Savepoints:
@@ -32,27 +32,52 @@ class Savepoints:
 class UnusedSavepoints:
     """The step that keeps only the savepoints that are rolled back to. It must see every fragment, in order.
 
-    The binlog has no RELEASE SAVEPOINT, so a server would keep them all, and search them all for each new one.
+    The binlog has no RELEASE SAVEPOINT, so a server would keep them all, and search them all for each new one. Those
+    that are kept are named by their depth, so that each replaces one that is of no more use.
     """
 
     def __init__(self) -> None:
         self._ordinal = 0
-        self._used: set[int] = set()
+        self._renamed: dict[int, bytes] | None = {}
 
     def __call__(self, event: Event, ending: Event) -> Event:
         if not event.fragno:
             self._ordinal = 0
-            self._used = {start for start, _ in ending.metadata.get("undone", ())} if ending.metadata else set()
-        first = self._ordinal
+            undone = ending.metadata.get("undone", ()) if ending.metadata else ()
+            is_shifted = "origins" in (event.metadata or ())  # its origin mark was taken out, so the ranges are off
+            self._renamed = None if undone and is_shifted else _by_depth(undone)
+        first, renamed = self._ordinal, self._renamed
         self._ordinal += len(event.changes)
-        if 0 in self._used or Statement not in map(type, event.changes):  # 0 may stand for a name that was not found
+        if renamed is None or Statement not in map(type, event.changes):
             return event
-        kept = (
-            change
-            for ordinal, change in enumerate(event.changes, first)
-            if ordinal in self._used or not (isinstance(change, Statement) and change.sql.startswith(b"SAVEPOINT "))
-        )
+        kept: list[Change] = []
+        for ordinal, change in enumerate(event.changes, first):
+            if not (isinstance(change, Statement) and change.is_savepoint):
+                kept.append(change)
+            elif ordinal in renamed:
+                kept.append(change._replace(sql=renamed[ordinal]))
+            elif not change.sql.startswith(b"SAVEPOINT "):
+                kept.append(change)
         return event._replace(changes=tuple(kept), queries=())
+
+
+def _by_depth(undone: Sequence[tuple[int, int]]) -> dict[int, bytes] | None:
+    """The new text of each savepoint and rollback, by its ordinal. A range starts at the one and ends at the other.
+
+    None if a range starts at 0, which may stand for a name that was not found.
+    """
+    last_use = dict(undone)
+    if 0 in last_use:
+        return None
+    depths: dict[int, int] = {}
+    enclosing: list[int] = []  # the last use of each savepoint that is still needed; a rollback ends all later ones
+    for start in sorted(last_use):
+        while enclosing and enclosing[-1] < start:
+            enclosing.pop()
+        depths[start] = len(enclosing)
+        enclosing.append(last_use[start])
+    savepoints = {start: b"SAVEPOINT `thl_%d`" % depth for start, depth in depths.items()}
+    return savepoints | {end: b"ROLLBACK TO `thl_%d`" % depths[start] for start, end in undone}
 
 
 def _bounds(undone: Iterable[Sequence[int]]) -> list[int]:
