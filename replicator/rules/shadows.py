@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Final, NamedTuple
 
-from replicator.rules.settings import LONGEST_NAME
+LONGEST_NAME: Final = 64  # of a schema, a table or a column
 
 _SHADOW: Final = re.compile(r"(_+)(.+?)((?:_\d{14})?_del|_new|_old|_gho|_gh[ck])", re.DOTALL)
 _CUT_SHORT: Final = re.compile(r"(_+)(.+?)(_(?:ne?|ol?)?|)", re.DOTALL)  # by pt-online-schema-change, to fit
