@@ -49,12 +49,8 @@ class ThlAnalysis:
             if {"snapshot", "copying"}.intersection(event.metadata or ()):  # no binlog had it as it is
                 changed_bytes = sum(map(_size, event.changes), changed_bytes if event.fragno else 0)
                 yield event, changed_bytes if event.last_frag else 0
-            elif not event.last_frag:
-                yield event, 0
-            elif event.metadata and "copying" in event.metadata:  # inside a first copy, where `end` is 0
-                yield event, event.metadata["copying"][0] - event.start
             else:
-                yield event, event.end - event.start
+                yield event, event.end - event.start if event.last_frag else 0
 
     def _add(self, event: Event, change: Change) -> None:
         report, size = self.report, _size(change)
