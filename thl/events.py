@@ -87,6 +87,7 @@ class Metadata(TypedDict, total=False):
     undone: Sequence[tuple[int, int]]
     rollback: bool  # it ended in ROLLBACK, and is logged for its non-transactional tables
     thread: int  # the source thread of a transaction on non-transactional tables
+    keys_ignored: bool  # its DDL declares foreign keys, but the table's engine on the source ignores them
     restart: bool  # the source restarted before it, so the source's temporary tables are gone
 
     # A copy of existing data, and no source transaction. `end` is 0 until the copy's last seqno.

@@ -218,8 +218,8 @@ class Extractor(ExtractionStage):
     def describe(self, table: Table) -> Table:
         return as_stored(self._history.describe(table))
 
-    def follow(self, statement: Statement, seqno: int) -> None:
-        self._history.follow(statement, seqno)
+    def follow(self, statement: Statement, seqno: int) -> bool:
+        return self._history.follow(statement, seqno)
 
 
 def _catalogue(source: Source) -> schema.SchemaSource:

@@ -143,6 +143,8 @@ class Relay(ExtractionStage):
                     self._history.observe(change.table)
                 elif type(change) is Statement:
                     self._history.follow(change, event.seqno)
+                    if event.metadata and "keys_ignored" in event.metadata:
+                        self._history.note_upstream_ignores_keys(change)
                     observed.clear()
 
 

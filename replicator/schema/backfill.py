@@ -205,6 +205,7 @@ def _fill_from_older_ddl(schemas: Schemas, older: _Ddl) -> None:
     """Step 4."""
     past = Schemas()
     past.set_setting("lower_case", schemas.setting("lower_case"))
+    past.set_setting("keys ignored", schemas.setting("keys ignored"))
     past.by_ddl = True
     for statement, summary in older:
         replay.follow(past, statement, summary)

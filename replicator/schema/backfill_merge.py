@@ -16,6 +16,7 @@ def adopt(schemas: Schemas, found: Backfill) -> None:
     """The catalogue overrules the history wherever it can tell."""
     read = found.schemas
     schemas.set_setting("lower_case", read.setting("lower_case"))
+    schemas.set_setting("keys ignored", read.setting("keys ignored"))
     if found.whole:
         schemas.set_setting("listed", read.setting("listed"))
         schemas.set_setting("declared", True)

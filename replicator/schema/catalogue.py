@@ -13,6 +13,7 @@ import pymysql
 from pymysql.constants import CR
 
 from replicator.schema.ddl.operations import read_table_body
+from replicator.schema.ddl.redeclare import ENGINES_WITH_FOREIGN_KEYS
 from replicator.schema.ddl.reshape import altered
 from replicator.schema.definition import Database, Definition, Unknown
 from replicator.schema.schemas import Known, Schemas
@@ -49,6 +50,8 @@ class Catalogue:
     def read_settings(self, schemas: Schemas) -> None:
         schemas.set_setting("lower_case", self._server.folds_case)
         schemas.set_setting("listed", not has_partial_revokes(self._connection) and self._sees_all_of(_NOBODY))
+        [(engine,)] = query(self._connection, "SELECT LOWER(@@global.default_storage_engine)")
+        schemas.set_setting("keys ignored", engine not in ENGINES_WITH_FOREIGN_KEYS)
 
     def binlogs(self) -> dict[str, int]:
         return {name: size for name, size, *_ in query(self._connection, "SHOW BINARY LOGS")}

@@ -23,6 +23,7 @@ from thl.declared import Declared
 from thl.events import Statement
 from thl.log import Keyring, Log
 from thl.mysql.sql import Name
+from thl.mysql.sql.editing import mentions
 from thl.mysql.sql.stored_code import Code, StoredCode
 from thl.position import Position
 from thl.tables import Column, Family, Table
@@ -132,11 +133,12 @@ class SchemaHistory:
     def reload_requested(self) -> bool:
         return self._request.exists()
 
-    def follow(self, statement: Statement, seqno: int) -> None:
+    def follow(self, statement: Statement, seqno: int) -> bool:
+        """Returns whether the engine of its table ignores foreign keys that it declares, which a relay cannot tell."""
         with self._lock:
             stored_code.follow(self._schemas, statement, seqno)
         if not (summary := summarize_ddl(statement)):
-            return
+            return False
         with self._lock:
             schemas = self._schemas
             schemas.seqno, schemas.by_ddl = seqno, True
@@ -147,6 +149,18 @@ class SchemaHistory:
                 value = schemas.table(name)
                 if isinstance(value, Unknown) or (value and not value.declared.certain):
                     self._want(name, b"")
+            table = schemas.table(summary.objects[-1]) if summary.objects and not summary.temporary else None
+        ignores = isinstance(table, Definition) and table.declared.ignores_foreign_keys
+        return ignores and mentions(statement, "REFERENCES")
+
+    def note_upstream_ignores_keys(self, statement: Statement) -> None:
+        """Call it after `follow`, if that returned True upstream."""
+        summary = summarize_ddl(statement)
+        with self._lock:
+            for name in summary.objects[-1:] if summary else ():
+                if isinstance(table := self._schemas.table(name), Definition):
+                    declared = table.declared._replace(foreign_keys=(), ignores_foreign_keys=True, certain=True)
+                    self._schemas.set_table(name, table._replace(declared=declared))
 
     def describe(self, table: Table) -> Table:
         """The table with its blanks filled, if the current definition is shown to match it."""

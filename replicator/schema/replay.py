@@ -6,7 +6,7 @@ from replicator.schema import declarations
 from replicator.schema.ddl import operations as op
 from replicator.schema.ddl.alteration import Alteration
 from replicator.schema.ddl.reshape import altered, unaltered
-from replicator.schema.definition import Database, Definition, Unknown
+from replicator.schema.definition import Database, Declarations, Definition, Unknown
 from replicator.schema.schemas import Known, Schemas
 from thl.errors import ReplicatorError
 from thl.events import Statement
@@ -98,7 +98,8 @@ class _Forwards:
             if schemas.table(name) is None:
                 self._lose(name, "it says IF NOT EXISTS, and the table may have existed")
         elif not isinstance(create.body, Name):
-            self._reshape(name, Definition((), charset=self._database_charset(name)), create.body)
+            declared = Declarations(ignores_foreign_keys=bool(schemas.setting("keys ignored")))  # by its default engine
+            self._reshape(name, Definition((), charset=self._database_charset(name), declared=declared), create.body)
         elif self._temporary(create.body) or (self.statement.thread_specific and not create.replaces):
             self._lose(name, "it may copy a temporary table")
         elif isinstance(model := schemas.table(create.body), Definition):

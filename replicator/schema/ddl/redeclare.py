@@ -7,7 +7,7 @@ from replicator.schema.ddl.alteration import Alteration
 from replicator.schema.ddl.elements import ColumnClause
 from replicator.schema.definition import Computed, Declarations
 
-_ENGINES_WITH_FOREIGN_KEYS: Final = ("innodb", "innobase", "ndb", "ndbcluster")
+ENGINES_WITH_FOREIGN_KEYS: Final = ("innodb", "innobase", "ndb", "ndbcluster")
 
 
 def altered(
@@ -28,7 +28,9 @@ def altered(
     ]
     needed = {name for name, conditional in change.dropped_foreign_keys.items() if not conditional}
     certain = old.certain and not change.doubtful_references and needed <= {k.name.lower() for k in old.foreign_keys}
-    ignores = change.engine not in _ENGINES_WITH_FOREIGN_KEYS if change.engine else old.ignores_foreign_keys
+    ignores = change.engine not in ENGINES_WITH_FOREIGN_KEYS if change.engine else old.ignores_foreign_keys
+    if not change.engine and any(key.on_delete or key.on_update for key in change.foreign_keys):
+        certain = False  # the binlog lacks the session's default engine, which may have been this table's
     if not ignores:
         taken = {key.name.lower() for key in keys if key.name}
         keys += [key for key in change.foreign_keys if key.name.lower() not in taken]

@@ -196,3 +196,30 @@ def test_a_relay_knows_foreign_keys_that_are_older_than_the_log(servers):
             upstream.sql("INSERT INTO parent VALUES (1, 0)", "DELETE FROM parent")
             settle(upstream)
             assert parse(relay.catch_up())[-1]["cascades"][0]["where"] == {"Parent_Id": 1}
+
+
+@pytest.mark.parametrize("version", ["8.4", pytest.param("mariadb", marks=pytest.mark.full)])
+def test_none_is_told_of_a_table_whose_default_engine_ignores_them(servers, version):
+    with started(Stream(servers(version), {"type": "stdout"}), PARENT) as upstream:
+        port, cascade = serve(upstream), "ON DELETE CASCADE"
+        with running(upstream), downstream(upstream.name, port, **{"targets.events": {"type": "stdout"}}) as relay:
+            settle(upstream)
+            relay.catch_up()
+            upstream.sql(
+                CHILD.format(cascade),
+                "SET default_storage_engine = MyISAM",
+                CHILD.replace("child", "declared").format(cascade),
+                "CREATE TABLE altered (up INT)",
+                f"ALTER TABLE altered ADD FOREIGN KEY (up) REFERENCES parent (id) {cascade}",
+            )
+            upstream.sql("INSERT INTO parent VALUES (1, 0)", "DELETE FROM parent")
+            settle(upstream)
+            assert [each["table"] for each in parse(relay.catch_up())[-1]["cascades"]] == ["child"]
+
+
+def test_the_servers_default_engine_decides_for_a_table_that_is_gone(servers):
+    source = servers("8.4", "--default-storage-engine=MyISAM")
+    with started(Stream(source, {"type": "stdout"}), f"{PARENT} ENGINE=InnoDB") as stream:
+        stream.sql(CHILD.format("ON DELETE CASCADE"), "INSERT INTO parent VALUES (1, 0)", "DELETE FROM parent")
+        stream.sql("DROP TABLE child")
+        assert ["cascades" in change for change in stream.news()] == [False] * 4

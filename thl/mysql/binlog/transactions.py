@@ -55,7 +55,8 @@ class Sink(Protocol):
     def describe(self, table: Table) -> Table:
         """The table, with whatever else is known of it."""
 
-    def follow(self, statement: Statement, seqno: int) -> None: ...
+    def follow(self, statement: Statement, seqno: int) -> bool:
+        """Returns whether it declares foreign keys that its table's engine ignores."""
 
 
 class Assembler:
@@ -270,6 +271,8 @@ class Assembler:
     def _cut_fragment(self, raw: bytes) -> None:
         self.flush()
         notes, fragment = self._noted(), self._event(raw, last_frag=False)
+        if fragment.metadata and notes.undone:  # only the last fragment needs them all, and they may be very many
+            fragment.metadata["undone"] = notes.undone[-1:]
         notes.earlier_changes += len(self._changes)
         notes.reached = fragment.end
         self._changes, self._queries, self._bytes = [], [], 0
@@ -357,7 +360,8 @@ class Assembler:
         self._add(statement, raw, len(statement.sql) + sum(len(v.value or b"") for v in statement.variables))
         if not statement.is_savepoint:
             self._table.cache_clear()
-            self._sink.follow(statement, self.seqno)
+            if self._sink.follow(statement, self.seqno):
+                self._noted().metadata["keys_ignored"] = True
 
     def _session(self, raw: bytes) -> None:
         notes, body = self._noted(), self._body(raw)
