@@ -7,8 +7,8 @@ from typing import Annotated, Any, Final, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from appliers.settings import Caseless, ConfigPath, Settings
+from replicator.rules.shadows import LONGEST_NAME
 
-LONGEST_NAME: Final = 64
 LONGEST_CONSTANT: Final = 64  # characters of an added column
 _RESERVED_SCHEMA: Final = re.compile(r"mysql|sys|(information|performance)_schema|tungsten_.*", re.IGNORECASE)
 
