@@ -51,7 +51,11 @@ def cost_of(work, server):
 
 
 def server_cpu_s(server):
-    user, system = Path(f"/proc/{server.process.pid}/stat").read_text().split()[13:15]
+    return process_cpu_s(server.process.pid)
+
+
+def process_cpu_s(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 

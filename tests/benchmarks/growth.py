@@ -4,22 +4,26 @@ The figure is the CPU seconds of our process and of the servers that it works on
 gives at most 10x.
 """
 
+import time
 from contextlib import contextmanager
 
 from tests.benchmarks.backlog import NO_SYNC, OPTIONS, checksums
-from tests.benchmarks.costs import cost_of, cost_of_command, server_cpu_s
+from tests.benchmarks.costs import cost_of, cost_of_command, process_cpu_s, server_cpu_s
 from tests.support.product import log_position, mysql_service
 from tests.support.running import running, trepctl
 from tests.support.servers import Server
+from tests.thl.log.building import many_servers
 
 QUICK = (*OPTIONS, "--innodb-file-per-table=OFF")
 
 
 @contextmanager
-def _pair(mode="auto", start=None):
+def _pair(mode="auto", start=None, purged=""):
     with Server("8.4", *QUICK) as source, Server("8.4", *QUICK) as target:
         for server in (source, target):
             server.sql(f"SET GLOBAL {NO_SYNC}")
+        if purged:
+            source.sql(f"SET GLOBAL gtid_purged = '+{purged}'", "FLUSH BINARY LOGS")
         with mysql_service("bench", source, target, start or "{}:{}".format(*log_position(source)), mode) as service:
             source.sql("CREATE DATABASE bench")
             yield source, target, service
@@ -52,9 +56,10 @@ def prepared_xa(count):
 
 
 def savepoints(count):
-    """Each has a name of its own, and every other one is rolled back to."""
+    """Each has a name of its own, and every other one is rolled back to. A MyISAM row makes the source log that."""
     with _pair() as (source, target, service):
-        statements = ["CREATE TABLE bench.t (n INT PRIMARY KEY)", "BEGIN"]
+        statements = ["CREATE TABLE bench.t (n INT PRIMARY KEY)", "CREATE TABLE bench.m (n INT) ENGINE=MyISAM"]
+        statements += "BEGIN", "INSERT bench.m VALUES (0)", "INSERT bench.t VALUES (-1)"
         for n in range(count):
             statements += f"SAVEPOINT s{n}", f"INSERT bench.t VALUES ({n})", f"RELEASE SAVEPOINT s{n}"
             if n % 2:
@@ -78,7 +83,27 @@ def tables(count):
             return found | {"check": ours + server_cpu_s(source) + server_cpu_s(target) - before}
 
 
-SIZES = {keyless_deletes: 2000, prepared_xa: 200, savepoints: 2000, tables: 500}
+def server_uuids(count):
+    """A hundred lone transactions, from a source whose GTID set has that many servers."""
+    with _pair(purged=many_servers(count)) as (source, target, service):
+        source.sql("CREATE TABLE bench.t (n INT PRIMARY KEY)")
+        with running(service) as process:
+            trepctl(service, "flush")
+            servers, stored, ours = (source, target), _thl_bytes(service), process_cpu_s(process.pid)
+            before = ours + sum(map(server_cpu_s, servers))
+            for n in range(100):
+                source.sql(f"INSERT bench.t VALUES ({n})")
+                while target.sql("SELECT COUNT(*) FROM bench.t")[0][0] <= n:
+                    time.sleep(0.01)
+            print(f"    {count} servers: {(_thl_bytes(service) - stored) // 100} bytes of THL for each transaction")
+            return {"apply": process_cpu_s(process.pid) + sum(map(server_cpu_s, servers)) - before}
+
+
+def _thl_bytes(service):
+    return sum(path.stat().st_size for path in service.thl_dir.glob("thl.data.*"))
+
+
+SIZES = {keyless_deletes: 2000, prepared_xa: 200, savepoints: 2000, server_uuids: 100, tables: 500}
 
 
 def compare(shape, size):

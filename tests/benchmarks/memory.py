@@ -1,9 +1,11 @@
 """Peak resident memory of `replicator run --once`, on a small backlog and on several hard ones."""
 
 import os
+from contextlib import ExitStack
 
 from tests.benchmarks.backlog import backlog, checksums, oltp
 from tests.benchmarks.costs import cost_of_command
+from tests.support.product import login
 
 LARGEST_PACKET = "max_allowed_packet = 1073741824"
 
@@ -40,21 +42,29 @@ def peak_of(service):
     return cost_of_command(service, "replicator", "run", "--once").peak_mb
 
 
-def peak_mb(workload, scale, mode="auto"):
-    with backlog(workload, scale) as work, work.target() as target, work.service(target, mode) as service:
-        target.sql(f"SET GLOBAL {LARGEST_PACKET}")
+def peak_mb(work, mode, count):
+    """With `count` MySQL targets."""
+    with ExitStack() as stack:
+        first, *others = targets = [stack.enter_context(work.target()) for _ in range(count)]
+        service = stack.enter_context(work.service(first, mode))
+        for target in others:
+            service.sections[f"targets.on{target.port}"] = {"type": "mysql", **login(target), "mode": mode}
+        service.save()
+        for target in targets:
+            target.sql(f"SET GLOBAL {LARGEST_PACKET}")
         peak = peak_of(service)
-        assert checksums(target) == checksums(work.source)
+        assert all(checksums(target) == checksums(work.source) for target in targets)
         return peak
 
 
+def measure(workload, scale, *setups):
+    with backlog(workload, scale) as work:
+        for mode, count in setups:
+            print(f"{workload.__name__}, {mode} mode, {count} targets: {peak_mb(work, mode, count):.0f} MB", flush=True)
+
+
 def run(scale):
-    for name, workload, size, mode in [
-        ("oltp", oltp, scale, "auto"),
-        ("ten times oltp", oltp, 10 * scale, "auto"),
-        ("narrow rows", narrow_rows, scale, "auto"),
-        ("narrow rows in sql mode", narrow_rows, scale, "sql"),
-        ("one 1 GB transaction", one_transaction, scale, "auto"),
-        ("one 100 MB row", one_row, scale, "auto"),
-    ]:
-        print(f"{name}: {peak_mb(workload, size, mode):.0f} MB", flush=True)
+    measure(oltp, 3 * scale, ("binlog", 1), ("sql", 1), ("binlog", 3))
+    measure(narrow_rows, scale, ("binlog", 1), ("sql", 1), ("binlog", 3))
+    measure(one_transaction, scale, ("binlog", 1))
+    measure(one_row, scale, ("binlog", 1), ("sql", 1))
