@@ -26,8 +26,6 @@ def runs():
         for case in CASES:
             if "mariadb-11.4" in route and case.path.stem.startswith("ddl-rare-column-types"):
                 continue  # that server cannot create their table (error 1033)
-            if route[0] == "mariadb" and route[1] == "mariadb-11.8" and case.path.stem == "statement-odd-variables":
-                continue  # it stores COERCIBILITY(@variable), which is 2 on the one and 5 on the other
             if case.runs_between(*(NEWER.get(release, release) for release in route[:2])):
                 about_rows = case.path.name.startswith(("types-", "keys-", "image-"))  # the modes differ in no more
                 quick = route[:2] == ("8.4", "8.4") and (route[2] == "binlog" or about_rows)

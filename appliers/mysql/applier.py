@@ -42,7 +42,7 @@ from thl.mysql.bookkeeping import state_schema
 from thl.mysql.client.errors import explained
 from thl.mysql.client.login import connect
 from thl.mysql.client.server import Connection, identify, query
-from thl.mysql.peers import Peer, read_peers, server_name
+from thl.mysql.peers import Peer, read_peers, require_all_seen, server_name
 from thl.position import Position
 
 log = logging.getLogger(__name__)
@@ -111,6 +111,7 @@ class MySQLApplier(Applier):
         assert self._connection
         assert self._writer
         self._writer.finish_in_flight()
+        require_all_seen(self._connection, forwards=self._topology.forwards)
         return read_peers(self._connection, self._topology.name)
 
     def _apply_in_parts(self, writer: Writer, batch: Batch) -> None:

@@ -87,13 +87,14 @@ class Echoes:
             self._announce(
                 event.seqno, (*others, Announcement(schema, event.server_id, mark)) if mark.thread else others
             )
+        self._topology.note_retirements(event)
         writer_schema = self._writer[0] if self._writer else None
         changes = tuple(filter(None, (without_bookkeeping(change, writer_schema) for change in event.changes)))
         if not self._writer:
             return event._replace(changes=changes)
         origins = tuple(self._writer[1].origins)
         metadata: Metadata = {**(event.metadata or {}), "origins": origins}
-        if self._topology.is_echo(origins):
+        if self._topology.is_echo(origins, self._writer[0]):
             if self._topology.is_target(origins[-1]):
                 self.probes += ((event.seqno, each) for each in probes_in(event, self._writer[0]))
             return event._replace(changes=(), metadata={**metadata, "echo": bool(changes or event.fragno)})

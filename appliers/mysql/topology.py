@@ -28,6 +28,7 @@ class Topology:
         is_ours = link.target == target.name and all(each.partition("/")[0] == self.identity for each in link.names)
         self.link = link if is_ours else Link(target=target.name, skipped=link.skipped)  # it came with a backup
         self._learn_name(name)
+        self._has_looked = False  # at the other services' paths
 
     # Names and loops
 
@@ -46,17 +47,38 @@ class Topology:
         if name not in self.link.names:
             self.link.names = [*self.link.names, name][-_MOST_NAMES:]
 
-    def is_echo(self, origins: Sequence[str]) -> bool:
+    def is_echo(self, origins: Sequence[str], writer_schema: str = "") -> bool:
         """Whether changes that have been on these servers come from the target. If so, it is in a loop."""
         if not any(map(self.is_target, origins)):
             return False
         self.link.loop = "direct" if self.is_target(origins[-1]) else self.link.loop or "ring"
+        if writer_schema:
+            self.link.ways_back, self.link.loop_ends_at = sorted({*self.link.ways_back, writer_schema}), None
         return True
 
     def look_at_source(self) -> None:
-        """A service that started after the one in the other direction has seen no echo yet."""
-        for origins in self._target.source().fed_by:
-            self.is_echo(origins)
+        """A service that started after the one in the other direction has seen no echo yet.
+
+        What the source said may be older than the end of a loop. It counts again once it has shown that end.
+        """
+        fed_by = self._target.source().fed_by
+        if self.link.loop_ends_at is None:
+            for origins in fed_by:
+                self.is_echo(origins)
+        elif not self.link.loop and not any(self.is_target(name) for origins in fed_by for name in origins):
+            self.link.loop_ends_at = None
+
+    def note_retirements(self, event: Event) -> None:
+        """A service is retired when its schema is dropped. The loop ends with the last that led back.
+
+        Before the first echo their names are unknown, and any service counts. The next echo closes the loop again.
+        """
+        for change in event.changes if self.link.loop else ():
+            if isinstance(change, Statement) and (summary := summarize(change))[:2] == ("DROP", "DATABASE"):
+                dropped = "".join(name.schema for name in summary.objects).lower()
+                self.link.ways_back = [each for each in self.link.ways_back if each.lower() != dropped]
+                if dropped.startswith(SCHEMA_PREFIX) and not self.link.ways_back:
+                    self.link.loop_ends_at = event.seqno
 
     def note_skips(self, events: Sequence[Event]) -> None:
         if skips := self._target.skips():
@@ -104,6 +126,11 @@ class Topology:
 
     # Two paths from one server to the target
 
+    @property
+    def forwards(self) -> bool:
+        """Whether it brings changes that were made on another server than its source."""
+        return any(len(path.servers) > 1 for path in self.link.paths)
+
     def claim_paths(self, batch: Batch, store: Callable[[], None], peers: Callable[[], list[Peer]]) -> None:
         """Raises if another service brings the target the same schema from the same server, by another way.
 
@@ -111,14 +138,17 @@ class Topology:
         2. If other services write to the target, store the link, and only then read theirs. Of two that claim at
            once, at least one so sees the other.
         3. Take back a claim that is refused, so that it does not stop the service that was first.
+
+        A service that forwards looks at every start, since one that could not see it may have begun meanwhile.
         """
         before, source = self.link.paths, self.source_name(batch.after.position)
         for origins, schemas in _schemas_by_origins(batch.events).items():
             self._add_path([*origins, source], schemas)
-        if self.link.paths is before or not self._others(peers):
+        looks_again, self._has_looked = not self._has_looked and self.forwards, True
+        if (self.link.paths is before and not looks_again) or not self._others(peers):
             return
         store()
-        new = [path for path in self.link.paths if path not in before]
+        new = [path for path in self.link.paths if looks_again or path not in before]
         for peer in self._others(peers):
             for ours, theirs in ((ours, theirs) for ours in new for theirs in peer.link.paths):
                 if shared := _duplicated(ours, theirs):

@@ -1,6 +1,7 @@
 -- what: cannot name a user variable, or lets one outlive the statement that it was logged with
 -- on: 5.7 8.0 8.4 9.6 mariadb
 -- across: 5.7>8.4 8.4>8.0 8.4>9.6 9.6>8.4
+-- mariadb>mariadb-11.8 refuses: COERCIBILITY(), which differs
 
 SET SESSION binlog_format = STATEMENT;
 

@@ -5,6 +5,7 @@ on:                 the versions that it runs on
 across:             the pairs of different versions that it must replicate between
 gtid: off           that it needs servers without GTIDs
 sql-mode refuses:   why plain SQL cannot replay it exactly, in the words with which mode = "sql" may stop
+A>B refuses:        the same for a statement that means something else on version B than on A
 """
 
 import re
@@ -41,6 +42,8 @@ class Case:
 
     def refusal(self, source, target, mode):
         """The words of the one error that may stop this case on a route. Empty where it must replicate."""
+        if words := self.header(f"{source}>{target} refuses"):
+            return " ".join(words)
         by_sql = mode == "sql" or source.startswith("mariadb") != target.startswith("mariadb")
         return " ".join(self.header("sql-mode refuses")) if by_sql else ""
 

@@ -75,3 +75,12 @@ def settle(service):
     seqno = flush(service)
     trepctl(service, f"wait -applied {seqno} -limit 90")
     return seqno
+
+
+def skip_stop(service):
+    """Waits for the target to stop, skips that transaction, and gives the message."""
+    trepctl(service, "wait -state OFFLINE:ERROR -limit 20")
+    stopped = status(service)
+    trepctl(service, f"online -skip-seqno {stopped['pendingErrorSeqno']}")
+    trepctl(service, f"wait -applied {stopped['pendingErrorSeqno']} -limit 20")
+    return stopped["pendingError"]

@@ -5,13 +5,18 @@ import json
 from contextlib import suppress
 from typing import Any
 
+import pymysql
 from pydantic import BaseModel
 
+from thl.errors import ReplicatorError
 from thl.mysql.bookkeeping import CHECKPOINT_TABLE, SCHEMA_PREFIX
-from thl.mysql.client.errors import unless_it_fails
+from thl.mysql.client.errors import NO_SUCH_TABLE, NO_TABLE_ACCESS, code_of, unless_it_fails
+from thl.mysql.client.grants import Account, read_account
 from thl.mysql.client.server import Connection, Server, query, query_text, quote
 
 _TELLING_VARIABLES = ("hostname", "port", "datadir", "server_uid")
+_STATE_SCHEMAS = SCHEMA_PREFIX.replace("_", r"\_") + "%"
+_FORWARDING_LOCK = f"{SCHEMA_PREFIX}*.forwarding"
 
 
 def server_name(connection: Connection, server: Server) -> str:
@@ -46,6 +51,8 @@ class Link(BaseModel):
     target: str = ""  # its name in the config
     names: list[str] = []  # that its target has gone by
     loop: str = ""  # "direct" if the target's changes come straight back to the source, "ring" if by way of others
+    ways_back: list[str] = []  # the state schemas, on the source, of the services that have brought those changes
+    loop_ends_at: int | None = None  # the seqno that dropped the last of those schemas
     paths: list[Path] = []
     on_conflict: str = "stop"
     mode: str = ""
@@ -65,15 +72,44 @@ def read_peers(connection: Connection, name: str) -> list[Peer]:
 
     A checkpoint that came with a backup describes another server, and is left out.
     """
-    peers, schemas = [], []
-    with unless_it_fails():  # as under skip_show_database
-        schemas = query_text(connection, "SHOW DATABASES LIKE %s", SCHEMA_PREFIX.replace("_", r"\_") + "%")
-    for (schema,) in schemas:
+    peers, listing = [], "SELECT schema_name FROM information_schema.schemata WHERE schema_name LIKE %s"
+    for (schema,) in query_text(connection, listing, _STATE_SCHEMAS):
         with unless_it_fails(), suppress(ValueError, TypeError, LookupError):  # Tungsten's, or an earlier release's
             [(text,)] = query(connection, f"SELECT checkpoint FROM {quote(schema, CHECKPOINT_TABLE)}")
             stored: dict[str, Any] = json.loads(text)
             peers.append(Peer(name=schema.removeprefix(SCHEMA_PREFIX), origins=stored["mark"][0], link=stored["link"]))
     return [peer for peer in peers if any(is_same_server(name, each) for each in peer.link.names)]
+
+
+def sees_all_peers(connection: Connection) -> bool:
+    """A server says that a table is missing only to an account that could read it, and no service has this name."""
+    try:
+        query(connection, f"SELECT 1 FROM {quote(SCHEMA_PREFIX + '*', CHECKPOINT_TABLE)}")
+    except pymysql.Error as error:
+        if code_of(error) not in (*NO_SUCH_TABLE, *NO_TABLE_ACCESS):
+            raise
+        return code_of(error) in NO_SUCH_TABLE
+    return True
+
+
+def peers_grant(account: Account) -> str:
+    return account.grant(["SELECT"], f"{SCHEMA_PREFIX}*")
+
+
+def require_all_seen(connection: Connection, *, forwards: bool) -> None:
+    """Raises if a second path to this server could hide behind the account's grants.
+
+    Of two paths from one server, at least one leads over another server. The service at its end `forwards`, and says
+    so to the rest by holding a lock, which needs no grant.
+    """
+    [(is_forwarded_to,)] = query(connection, "SELECT IS_USED_LOCK(%s)", _FORWARDING_LOCK)
+    if (forwards or is_forwarded_to) and not sees_all_peers(connection):
+        raise ReplicatorError(
+            "The target gets changes that have come by way of another service, and this account cannot see whether "
+            f"they also arrive by a second path. On the target: {peers_grant(read_account(connection))}"
+        )
+    if forwards:
+        query(connection, "DO GET_LOCK(%s, 0)", _FORWARDING_LOCK)
 
 
 def opposite_policy(on_conflict: str) -> str:

@@ -6,9 +6,10 @@ from typing import Final, NamedTuple
 
 import pymysql
 
-from appliers.interface import Batch, Target
+from appliers.interface import Target
 from appliers.mysql.conflicts import probes, record
 from appliers.mysql.conflicts.before_images import BeforeImages, KeyValues
+from appliers.mysql.conflicts.blind_writes import BlindWrites, has_whole_rows
 from appliers.mysql.conflicts.policy import Policy
 from appliers.mysql.conflicts.resolver import Conflict, Resolver
 from appliers.mysql.conflicts.rows import TargetRows, as_stored, key_of
@@ -18,16 +19,13 @@ from appliers.mysql.execute.pipeline import Pipeline, RowCountError
 from appliers.mysql.settings import MySQLSettings
 from appliers.mysql.tables import Tables
 from appliers.mysql.topology import Topology
-from thl.errors import ReplicatorError
-from thl.events import DELETE, INSERT, UPDATE, Change, Event, Rows, Statement
+from thl.events import DELETE, INSERT, UPDATE, Event, Rows
 from thl.mysql.bookkeeping import state_schema
 from thl.mysql.client.catalogue import TargetTable
 from thl.mysql.client.errors import DUPLICATE_KEY, FAILURES, code_of, raise_if_passing
 from thl.mysql.client.listing import has_table
 from thl.mysql.client.server import Connection, Server, query, quote
-from thl.mysql.rows import images_start, is_full, sides, single_rows, split
-from thl.mysql.sql import summarize
-from thl.mysql.sql.effects import writes
+from thl.mysql.rows import images_start, single_rows, split
 from thl.tables import Table
 
 _CACHED_TABLES: Final = 1024
@@ -67,7 +65,9 @@ class Conflicts:
         self._connection, self._pipeline, self._server, self._schema = connection, pipeline, server, schema
         self._tables, self._encoder, self._topology, self._target = tables, encoder, topology, target
         self._asked_for, self._policy = settings.on_conflict is not None, Policy(settings.on_conflict or "stop")
-        self._source, self._has_tables = "", False
+        self._has_tables = False
+        self.source = ""  # the identity of the server that the changes in hand come from
+        self.blind_writes = BlindWrites(connection, tables)
         self.record = record.Record(connection, schema)
         self._probes = probes.Probes(connection, schema, self._policy.text, topology.link)
         self._resolver = Resolver(
@@ -77,7 +77,7 @@ class Conflicts:
             self._probes,
             settings.guarded_triggers,
             target.reshapes,
-            lambda: self._source > topology.identity,
+            lambda: self.source > topology.identity,
         )
         self._images = lru_cache(_CACHED_TABLES)(self._read_images)
         self._rows = lru_cache(_CACHED_TABLES)(lambda table: TargetRows(pipeline, server, table))
@@ -94,22 +94,6 @@ class Conflicts:
             if not self._has_tables and not has_table(self._connection, self._schema, name):
                 query(self._connection, f"CREATE TABLE {quote(self._schema, name)} {definition}")
         self._has_tables = True
-
-    def first_blind(self, batch: Batch) -> Event | None:
-        """The first transaction that overwrites or deletes rows without their before images, unless it is a copy."""
-        self._source = batch.after.position.server
-        logged = (event for event in batch.events if "snapshot" not in (event.metadata or ()))
-        return next((event for event in logged if any(map(_is_blind, event.changes))), None)
-
-    def refuse_blind(self, event: Event) -> None:
-        """No conflict can arise on a target that takes no writes of its own."""
-        if query(self._connection, "SELECT @@global.read_only IN ('0', 'OFF')") == [(1,)]:
-            raise ReplicatorError(
-                "The source logged this change without the whole row as it was, so a conflict with the target's own "
-                "writes would go unseen. On the source, set binlog_format = ROW and binlog_row_image = FULL. To apply "
-                "what is logged already, turn read_only on on the target, and run `trepctl online`.",
-                seqno=event.seqno,
-            )
 
     def checks(self, changes: Sequence[Rows]) -> list[Step]:
         """Steps that fail if a row is not as the source had it. Call it just before the changes are sent."""
@@ -141,9 +125,8 @@ class Conflicts:
             numbered = ((seqnos.get(id(rows), events[0].seqno), rows) for rows in changes)
             self._halve([(seqno, single) for seqno, rows in numbered for single in single_rows(rows)])
 
-    def answer(self, stored_probes: Sequence[tuple[int, bytes]], source: str) -> None:
+    def answer(self, stored_probes: Sequence[tuple[int, bytes]]) -> None:
         """The other service's probes, each with its seqno, in the caller's transaction."""
-        self._source = source
         for seqno, stored in stored_probes:
             probe = probes.Probe.load(stored)
             table = self._tables.definitions.table(*probe.table) if self._target.replicates(*probe.table) else None
@@ -190,7 +173,7 @@ class Conflicts:
             self._pipeline.run(self._encoder.plain_steps([single]))  # its error is explained as drift
             return
         self._resolver.require_policy(conflict)
-        if not is_full(single):
+        if not has_whole_rows(single, images.target):
             raise conflict.error("the source logged only a part of the row")
         rows, before, after = conflict.rows, conflict.before, conflict.incoming
         if before and after and rows.key_in(before) != rows.key_in(after):
@@ -252,20 +235,8 @@ class Conflicts:
         return BeforeImages(table, target, self._server, self._max_packet)
 
 
-def _is_blind(change: Change) -> bool:
-    if isinstance(change, Rows):
-        if change.action == INSERT or is_full(change):
-            return False
-        logged = sides(change.table, change.action, change.data[: images_start(change)])["old"]
-        return len(logged) < len(change.table.columns)
-    if not isinstance(change, Statement) or change.is_savepoint:
-        return False
-    summary = summarize(change)
-    return not summary.is_ddl and any(write.action != "INSERT" for write in writes(change, summary))
-
-
 def _with_images(like: Rows, action: int, *images: bytes) -> Rows:
-    """An event of one row, from full images of the same table."""
+    """An event of one row, from images of the same table that have the same columns."""
     header = like.data[: images_start(like._replace(action=INSERT))]
     bitmap = header[-((len(like.table.columns) + 7) // 8) :]
     return like._replace(action=action, data=b"".join([header, bitmap if action == UPDATE else b"", *images]))

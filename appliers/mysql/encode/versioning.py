@@ -12,6 +12,7 @@ from thl.events import Rows
 from thl.mysql.client.catalogue import TargetTable
 from thl.mysql.client.server import Server
 from thl.mysql.rows.images import replace_value
+from thl.mysql.sql.versions import Release
 from thl.tables import Table
 
 _LAST_MICROSECOND: Final = (999_999).to_bytes(3, "big")
@@ -24,7 +25,7 @@ class PeriodEnds:
 
     def __init__(self, server: Server, lookup: Callable[[Table], TargetTable]) -> None:
         self._lookup = lookup
-        extended = server.version >= (11, 5)
+        extended = Release(server.family, server.version).ends_time_in_2106
         self._foreign, self._own = (_END_IN_2038, _END_IN_2106) if extended else (_END_IN_2106, _END_IN_2038)
 
     def translated(self, rows: Rows) -> Rows:

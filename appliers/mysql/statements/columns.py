@@ -7,10 +7,10 @@ from typing import Final, NamedTuple
 from appliers.mysql.statements.session import Session
 from thl.errors import ReplicatorError
 from thl.events import Statement
-from thl.mysql.client.server import Server, query, quote
+from thl.mysql.client.server import query, quote
 from thl.mysql.sql import Name, Summary
-from thl.mysql.sql.column_references import FIRST_TO_MAKE_THE_KEY, source_made_key
 from thl.mysql.sql.editing import Edit, Words, mentions
+from thl.mysql.sql.versions import Release
 from thl.tables import Family
 
 log = logging.getLogger(__name__)
@@ -45,8 +45,8 @@ def definitions(words: Words, verb: str) -> Iterator[Definition]:
 
 def reference_edits(words: Words, statement: Statement, summary: Summary, session: Session) -> Iterator[Edit]:
     """A column's own REFERENCES becomes a foreign key on the target only if it did on the source."""
-    target = session.server
-    target_makes_key = target.version >= FIRST_TO_MAKE_THE_KEY[target.family]
+    target = session.release
+    target_makes_key = target.honours_column_references
     for column in definitions(words, summary.verb):
         start = next((index for index in column.span if words.at(index, "REFERENCES")), None)
         if start is None:
@@ -59,13 +59,11 @@ def reference_edits(words: Words, statement: Statement, summary: Summary, sessio
             yield from _parent_columns(words, column, clause, statement, summary, session)
 
 
-def _source_made_key(statement: Statement, target: Server) -> bool:
-    if (made := source_made_key(statement)) is not None:
-        return made
-    if statement.family == target.family:
-        made = target.version >= FIRST_TO_MAKE_THE_KEY[target.family]
-    else:
-        made = statement.family == Family.MARIADB
+def _source_made_key(statement: Statement, target: Release) -> bool:
+    if source := Release.of(statement):
+        return source.honours_column_references
+    same_family = statement.family == target.family
+    made = target.honours_column_references if same_family else statement.family == Family.MARIADB
     log.warning(
         "The THL does not record the source's version here. A column's own REFERENCES is taken as %s.",
         "a foreign key" if made else "no foreign key",

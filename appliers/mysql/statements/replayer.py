@@ -15,7 +15,7 @@ from appliers.mysql.statements.rewrite import edits_for, failed_in_part
 from appliers.mysql.statements.session import Session
 from appliers.mysql.statements.stored_code import StoredCodeRules
 from appliers.mysql.statements.temporary import TemporaryTables
-from appliers.mysql.statements.unrepeatable import refuse_unrepeatable
+from appliers.mysql.statements.unrepeatable import Repeatability
 from thl.errors import ReplicatorError, RetryableError
 from thl.events import Event, FileBlock, Rows, Statement
 from thl.mysql.bookkeeping import BEFORE_REPAIR, COPIED_ACCOUNT, IDEMPOTENT
@@ -80,6 +80,7 @@ class StatementReplayer:
         self._connection, self._stored_code = connection, stored_code
         self._session = Session(connection, server, defaults, stand_ins)
         self._files = Files()
+        self._repeatability = Repeatability(self._session, keeps_definers=not stored_code.definer)
         self._own_account = OwnAccount(connection, server)
         self._copied_accounts = CopiedAccounts(connection, server, state_schema)
         with _explained(f"reading the state in {state_schema}"):
@@ -131,6 +132,7 @@ class StatementReplayer:
             failure = error if isinstance(error, ReplicatorError) else _failure(error, change, summary)
             failure.detail = error_detail(change, failure.detail)
             raise failure from None
+        self._repeatability.note_run(summary)
         return summary.is_ddl
 
     def _replay(self, statement: Statement, summary: Summary, seqno: int, ordinal: int) -> None:
@@ -156,9 +158,8 @@ class StatementReplayer:
         if not on_temporary and self._recovery.is_behind(seqno, ordinal):
             return
         with self._temporary.in_thread_of(statement, folded):
-            if BEFORE_REPAIR not in statement.options:
-                refuse_unrepeatable(statement, summary, self._session)
-            edits = edits_for(statement, summary, self._session)
+            edits = [] if BEFORE_REPAIR in statement.options else self._repeatability.edits_for(statement, summary)
+            edits += edits_for(statement, summary, self._session)
             if summary.is_ddl:
                 self._session.run("COMMIT")
             if summary.is_ddl and not on_temporary:

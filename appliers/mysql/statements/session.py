@@ -19,6 +19,7 @@ from thl.mysql.client.server import Connection, Server, query, quote
 from thl.mysql.client.zones import TargetZones
 from thl.mysql.sql import Name, Summary
 from thl.mysql.sql.editing import mentions
+from thl.mysql.sql.versions import Release
 from thl.tables import Family
 
 # What a source means by leaving an option out of the log. The target's own default may differ.
@@ -74,6 +75,7 @@ class Session:
     ) -> None:
         self.connection = connection
         self.server = server
+        self.release = Release(server.family, server.version)
         self.collations = Collations(connection, stand_ins)
         self._zones = TargetZones(connection)
         self._defaults = defaults

@@ -7,7 +7,7 @@ from replicator.schema.ddl.constraints import inputs_ahead, read_default, read_r
 from replicator.schema.ddl.datatypes import DataType, read_charset, read_integer, read_type
 from replicator.schema.definition import PRIMARY, DeclaredColumn, ForeignKey, Index
 from thl.mysql.sql import TokenReader, UnreadableError
-from thl.mysql.sql.column_references import source_made_key
+from thl.mysql.sql.versions import Release
 from thl.tables import Family
 
 _INDEX_WORDS: Final = frozenset({"PRIMARY", "UNIQUE", "KEY", "INDEX", "FULLTEXT", "SPATIAL", "FOREIGN"})
@@ -179,9 +179,9 @@ class Elements:
         elif reader.at("REFERENCES") or (reader.at("CONSTRAINT") and reader.peek(2).keyword == "REFERENCES"):
             name = reader.identifier() if reader.take("CONSTRAINT") else ""
             reader.next()
-            key, honoured = read_reference(reader, name, (column.name.lower(),)), source_made_key(reader.statement)
-            self.foreign_keys += [key] if honoured else []
-            self.doubtful_references |= honoured is None
+            key, source = read_reference(reader, name, (column.name.lower(),)), Release.of(reader.statement)
+            self.foreign_keys += [key] if source and source.honours_column_references else []
+            self.doubtful_references |= source is None
             if reader.statement.family == Family.MARIADB:
                 column.indexes.append(Index("", (column.name.lower(),), prefixes=(0,), implied=True))
         elif reader.take("DEFAULT"):

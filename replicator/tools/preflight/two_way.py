@@ -8,7 +8,15 @@ from replicator.tools.preflight.findings import Finding, Level, ok, problem, war
 from replicator.tools.preflight.instance import Instance
 from thl.errors import some
 from thl.mysql.client.errors import unless_it_fails
-from thl.mysql.peers import are_opposite_policies, is_same_server, opposite_policy, read_peers, server_name
+from thl.mysql.peers import (
+    are_opposite_policies,
+    is_same_server,
+    opposite_policy,
+    peers_grant,
+    read_peers,
+    sees_all_peers,
+    server_name,
+)
 from thl.mysql.sql import Name
 
 
@@ -20,6 +28,11 @@ def check_two_way(entry: TargetConfig, source: Instance, target: Instance) -> It
     peers = read_peers(source.connection, server_name(source.connection, source.server))
     leading_back = [peer for peer in peers if any(is_same_server(name, each) for each in peer.origins)]
     direct = [peer for peer in leading_back if is_same_server(name, peer.origins[-1])]
+    if any(peer not in leading_back for peer in peers) and not sees_all_peers(target.connection):
+        yield problem(
+            "The source is another service's target, so the account must be able to see a second path to this one.",
+            peers_grant(target.account),
+        )
     for peer in direct:
         if are_opposite_policies(policy, peer.link.on_conflict):
             yield ok(

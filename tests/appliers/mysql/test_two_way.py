@@ -1,5 +1,6 @@
 """A change never goes back to a server that it has been on, and goes everywhere else."""
 
+import re
 import uuid
 from contextlib import ExitStack
 
@@ -164,6 +165,37 @@ def test_a_second_way_to_a_server_stops_before_a_change_arrives_twice(servers, s
     a.sql(f"INSERT INTO {table} VALUES (2)")
     direct.catch_up()
     assert c.sql(f"SELECT n FROM {table}") == ((1,), (2,))
+
+
+@full
+@pytest.mark.parametrize("version", ["8.4", "mariadb"])
+def test_a_second_way_cannot_hide_behind_an_accounts_grants(servers, stack, version):
+    a, _, c = nodes = [servers(version, role=role) for role in ("source", "target", "third")]
+    network = Network(stack, nodes, [(0, 1), (0, 2), (1, 2)], "sql")
+    (first_hop, direct, second_hop), table = network.services, f"{network.schema}.t"
+    for service in (direct, second_hop):
+        service.sections["targets.replica"].update(new_account(c, service.name), do=[network.schema])
+        service.save()
+        own = f"tungsten_{service.name}".replace("_", r"\_")
+        unlogged(c, *(f"GRANT ALL ON `{schema}`.* TO {service.name}" for schema in (network.schema, own)))
+    for node in nodes:
+        unlogged(node, f"CREATE TABLE {table} (n INT)")
+    a.sql(f"INSERT INTO {table} VALUES (1)")
+    first_hop.catch_up()
+
+    def refusal(service):
+        return " ".join(service.attempt("replicator", "run", "--once").stderr.split())
+
+    def grant_as_told(service):
+        unlogged(c, re.search(r"by a second path. On the target: (GRANT .*?;)", refusal(service))[1])
+
+    assert "able to see a second path" in " ".join(second_hop.attempt("replicator", "check").stdout.split())
+    grant_as_told(second_hop)
+    with running(second_hop):
+        settle(second_hop)
+        grant_as_told(direct)
+    assert f"Service {second_hop.name} brings the target schema" in refusal(direct)
+    assert c.sql(f"SELECT n FROM {table}") == ((1,),)
 
 
 @full

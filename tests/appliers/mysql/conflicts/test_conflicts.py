@@ -7,7 +7,7 @@ import pytest
 from tests.appliers.mysql.conflicts.sites import POLICIES, Sites
 from tests.support.api import downstream, get, serve
 from tests.support.product import log_position
-from tests.support.running import flush, running, settle, status
+from tests.support.running import flush, running, settle, skip_stop, status
 
 full = pytest.mark.full
 ITEMS = (
@@ -157,6 +157,34 @@ def test_a_policy_never_deletes_through_a_cascade(new_sites):
     sites.on(sites.b, "INSERT INTO item VALUES (7, 60, 'b', 1)", "INSERT INTO part VALUES (1, 7)")
     assert "would cascade" in refusal(sites.east)
     assert sites.on(sites.b, "SELECT * FROM part") == ((1, 7),)
+
+
+@full
+def test_an_update_that_lacks_only_a_virtual_column_is_compared(new_sites):
+    """As MariaDB 11.8 logs it."""
+    virtual = "ALTER TABLE item ADD twice INT AS (id * 2) VIRTUAL AFTER id"
+    sites = new_sites(*ITEMS, virtual, version="mariadb-11.8", policies=POLICIES["source"])
+    sites.on(sites.a, "UPDATE item SET note = 'a'", "UPDATE item SET id = 14 WHERE id = 4")
+    sites.on(sites.b, "UPDATE item SET note = 'b' WHERE id IN (1, 4)", "DELETE FROM item WHERE id = 2")
+    sites.come_to_rest()
+    sites.assert_alike()
+    assert sites.on(sites.b, "SELECT SUM(twice) FROM item WHERE note = 'a'") == ((50,),)
+
+
+def test_a_target_stops_comparing_where_the_way_back_is_retired(new_sites):
+    sites = new_sites(*ITEMS)
+    as_statement = "SET binlog_format = STATEMENT", "UPDATE item SET at = at + 1"
+    sites.on(sites.b, "UPDATE item SET note = 'b' WHERE id = 1")
+    sites.west.catch_up()
+    sites.on(sites.a, "CREATE DATABASE tungsten_another", "DROP DATABASE tungsten_another", *as_statement)
+    sites.on(sites.a, f"DROP DATABASE tungsten_{sites.west.name}", *as_statement)
+    sites.on(sites.b, "SET sql_log_bin = 0", as_statement[1])  # the first one, by hand
+    with running(sites.east, state="OFFLINE:ERROR"):
+        assert "would go unseen" in skip_stop(sites.east)
+        settle(sites.east)
+    sites.on(sites.a, *as_statement)
+    sites.east.catch_up()
+    sites.assert_alike()
 
 
 @full

@@ -6,11 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from appliers.mysql.settings import MySQLSettings
+from appliers.mysql.statements import reached_code
 from appliers.mysql.statements.account_lists import Account
 from appliers.mysql.statements.columns import after_fill, fill_edits, reference_edits
 from appliers.mysql.statements.comments import comment_edits
 from appliers.mysql.statements.own_account import Identity, OwnAccount
-from appliers.mysql.statements.unrepeatable import refuse_unrepeatable
+from appliers.mysql.statements.unrepeatable import Repeatability
 from thl.errors import ReplicatorError
 from thl.events import Statement
 from thl.mysql.binlog.query import SourceTraits, _parse_status
@@ -19,10 +20,11 @@ from thl.mysql.client.collations import Collations, rules_of
 from thl.mysql.client.server import Server
 from thl.mysql.sql import summarize, tokens
 from thl.mysql.sql.editing import Words, edited
+from thl.mysql.sql.versions import Release
 from thl.tables import Family
 
 MYSQL_57, MYSQL_84, MYSQL_97 = (Server(Family.MYSQL, v, "", 1, "") for v in ((5, 7, 20), (8, 4, 2), (9, 7, 0)))
-MARIADB = Server(Family.MARIADB, (10, 11, 9), "", 1, "")
+MARIADB, MARIADB_118 = (Server(Family.MARIADB, v, "", 1, "") for v in ((10, 11, 9), (11, 8, 2)))
 
 
 def logged(sql, source=MYSQL_84, **options):
@@ -38,7 +40,13 @@ def spelled(sql):
 
 
 def session(target, has_rows=True):
-    return SimpleNamespace(server=target, has_rows=lambda _: has_rows, collations=SimpleNamespace(stand_ins={}))
+    return SimpleNamespace(
+        connection=None,
+        server=target,
+        release=Release(target.family, target.version),
+        has_rows=lambda _: has_rows,
+        collations=SimpleNamespace(stand_ins={}),
+    )
 
 
 def test_new_status_variables():
@@ -139,6 +147,10 @@ def test_a_new_json_column_is_filled_as_on_the_source():
         ("INSERT INTO t VALUES (UUID())", False, "UUID"),
         ("UPDATE t SET a = @@global.server_id", False, "@@global.server_id"),
         ("CREATE TABLE t SELECT USER()", False, "USER"),
+        ("CREATE TABLE t (a UUID DEFAULT UUID()) SELECT 1 AS b", False, "UUID"),
+        ("UPDATE t SET a = ENCRYPT(CONCAT(a, b))", False, "ENCRYPT"),
+        ("UPDATE t SET a = ENCRYPT(a, 'xy'), b = JSON_KEYS(b), c = COERCIBILITY(c)", False, None),
+        ("CREATE TABLE t (a UUID DEFAULT UUID()) SELECT a FROM u", False, None),
         ("ALTER TABLE t ADD a UUID DEFAULT UUID()", False, None),
         ("ALTER TABLE t MODIFY a UUID DEFAULT UUID(), ADD uuid UUID, ADD b TEXT DEFAULT 'UUID()'", True, None),
         ("CREATE TABLE t (a UUID DEFAULT UUID())", True, None),
@@ -146,13 +158,31 @@ def test_a_new_json_column_is_filled_as_on_the_source():
         ("INSERT INTO t VALUES ('UUID()', NOW(), RAND(), @@time_zone)", True, None),
     ],
 )
-def test_values_that_cannot_be_made_again(sql, has_rows, cause):
-    arguments = (statement := logged(sql, MARIADB)), summarize(statement), session(MARIADB, has_rows)
+def test_values_that_cannot_be_made_again(repeat, sql, has_rows, cause):
     if cause:
         with pytest.raises(ReplicatorError, match=cause):
-            refuse_unrepeatable(*arguments)
+            repeat(sql, MARIADB, has_rows)
     else:
-        assert refuse_unrepeatable(*arguments) is None
+        assert repeat(sql, MARIADB, has_rows) == []
+
+
+@pytest.mark.parametrize(("name", "version"), [("JSON_KEYS", MYSQL_84), ("COERCIBILITY", MARIADB_118)])
+def test_a_function_that_differs_on_the_target_stops_it(repeat, name, version):
+    with pytest.raises(ReplicatorError, match=rf"{name}\(\), which differs"):
+        repeat(f"UPDATE t SET a = {name.lower()} (a)", version)
+
+
+@pytest.fixture
+def repeat(monkeypatch):
+    """Checks a statement of MariaDB 10.11 for a target that has no stored code and no defaults."""
+    monkeypatch.setattr(reached_code, "query_text", lambda *_: [])
+    monkeypatch.setattr(reached_code, "definition", lambda *_: (b"t", b"CREATE TABLE t (a INT)"))
+
+    def edits_for(sql, target, has_rows=True):
+        statement = logged(sql, MARIADB)
+        return Repeatability(session(target, has_rows), keeps_definers=True).edits_for(statement, summarize(statement))
+
+    return edits_for
 
 
 def collations_of(target, stand_ins=None):
