@@ -1,8 +1,7 @@
 """Takes a transaction's statements in order, and sends each the way its kind needs."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 import pymysql
 
@@ -20,7 +19,7 @@ from thl.errors import ReplicatorError, RetryableError
 from thl.events import Event, FileBlock, Rows, Statement
 from thl.mysql.bookkeeping import BEFORE_REPAIR, COPIED_ACCOUNT, IDEMPOTENT
 from thl.mysql.client import ER
-from thl.mysql.client.errors import DUPLICATE_KEY, NETWORK, code_of, explain
+from thl.mysql.client.errors import DUPLICATE_KEY, NETWORK, code_of, explain, explained
 from thl.mysql.client.limiting_settings import SETTINGS_AT_FAULT
 from thl.mysql.client.server import Connection, Server
 from thl.mysql.sql import Summary, UnreadableError, summarize
@@ -83,7 +82,7 @@ class StatementReplayer:
         self._repeatability = Repeatability(self._session, keeps_definers=not stored_code.definer)
         self._own_account = OwnAccount(connection, server)
         self._copied_accounts = CopiedAccounts(connection, server, state_schema)
-        with _explained(f"reading the state in {state_schema}"):
+        with explained(f"reading the state in {state_schema}"):
             self._recovery = DdlRecovery(connection, state_schema)
             self._temporary = TemporaryTables(self._session, state_schema)
 
@@ -92,24 +91,24 @@ class StatementReplayer:
 
     def source_restarted(self) -> None:
         """Call it before any change of the transaction that says so."""
-        with _explained("dropping temporary tables"):
+        with explained("dropping temporary tables"):
             self._temporary.drop_all()
 
     def forget(self) -> None:
         """The checkpoint was reset or set by hand, so nothing that we noted about the log holds."""
-        with _explained("clearing the state of statements"):
+        with explained("clearing the state of statements"):
             self._recovery.forget()
             self._temporary.drop_all()
 
     def finish(self, event: Event) -> None:
         """Call it after a transaction's last change, before the checkpoint is written."""
         self._files.clear()
-        with _explained(f"recording the temporary tables of seqno {event.seqno}"):
+        with explained(f"recording the temporary tables of seqno {event.seqno}"):
             self._temporary.save()
 
     def without_own_account(self, changes: Sequence[Rows]) -> list[Rows]:
         """Less the rows of the grant tables that belong to the account with which we log in."""
-        with _explained("reading the account's own roles"):
+        with explained("reading the account's own roles"):
             return self._own_account.spare_rows(changes)
 
     def replay(self, change: Statement | FileBlock, event: Event, ordinal: int) -> bool:
@@ -118,7 +117,7 @@ class StatementReplayer:
             self._files.append(change)
             return False
         if _SAVEPOINT.fullmatch(change.sql):
-            with _explained("replaying a savepoint"):
+            with explained("replaying a savepoint"):
                 self._session.run(change.sql)
             return False
         summary = summarize(change)
@@ -217,14 +216,6 @@ class StatementReplayer:
             return
         with self._files.take(statement.load[0]) as file:
             check_load(self._connection, statement, send_load(self._connection, sql, file))
-
-
-@contextmanager
-def _explained(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except pymysql.Error as error:
-        raise explain(error, doing) from None
 
 
 def _title(summary: Summary) -> str:

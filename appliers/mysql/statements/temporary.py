@@ -12,6 +12,7 @@ from appliers.mysql.statements.session import Session
 from appliers.mysql.statements.state import StateTable
 from thl.errors import ReplicatorError
 from thl.events import Statement
+from thl.mysql.client.catalogue import definition
 from thl.mysql.client.errors import NO_SUCH_TABLE
 from thl.mysql.client.server import query, quote
 from thl.mysql.sql import Name, Summary, tokens
@@ -56,18 +57,14 @@ class TemporaryTables:
         self._recorded: set[Held] = {(thread, Name(schema, name)) for thread, schema, name in self._table.read()}
         self._lost = set(self._recorded)  # they went with the connection that made them
         self._open: set[Held] = set()
-        [(self._ignores_case,)] = query(self._connection, "SELECT @@lower_case_table_names")
         self._source_logs_statements = False
         self._flagged_by_code: set[str] = set()  # tables whose flagged statements stored code accounts for
 
     def folded(self, summary: Summary) -> Summary:
         """With its names as the target compares them, which is how the other methods need it."""
-        if not self._ignores_case:
+        if not self._session.server.folds_case:
             return summary
-        objects, reads = (
-            tuple(Name(schema.lower(), name.lower()) for schema, name in names)
-            for names in (summary.objects, summary.reads)
-        )
+        objects, reads = (tuple(name.lower() for name in names) for names in (summary.objects, summary.reads))
         return summary._replace(objects=objects, reads=reads)
 
     def holds(self, statement: Statement, summary: Summary) -> bool:
@@ -127,16 +124,12 @@ class TemporaryTables:
                 self._open.add((thread, name))
 
     def _is_temporary(self, name: Name) -> bool:
-        connection = self._connection
-        decoding, connection.use_unicode = connection.use_unicode, False  # a binary column's default need not be text
         try:
-            return bool(query(connection, f"SHOW CREATE TABLE {quote(*name)}")[0][1].startswith(b"CREATE TEMPORARY"))
+            return bool(definition(self._connection, "TABLE", *name)[1].startswith(b"CREATE TEMPORARY"))
         except pymysql.Error as error:
             if error.args[0] not in NO_SUCH_TABLE:
                 raise
             return False
-        finally:
-            connection.use_unicode = decoding
 
     def _is_real(self, name: Name) -> bool:
         listed = "SELECT 1 FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
