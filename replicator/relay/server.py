@@ -51,6 +51,8 @@ class RelayServer:
         if not (identity := self.thl.identity()):
             raise RetryableError("Its THL has not begun yet.")
         low, high = self.thl.span()
+        if high < low and not self.history.knows_source():  # which is told only here, and known before any event
+            raise RetryableError("It is still reading its source's catalogue.")
         holds = {"log_id": identity[0], "low": low, "high": high, "caught_up": caught_up}
         source = {"folds_case": self.history.folds_case(), "source": self.log_end.source._asdict()}
         return {"version": protocol.VERSION, **holds, **source}

@@ -69,8 +69,8 @@ class Relay(ExtractionStage):
             self._history.resume(seqno, writer.log_id, writer.position, None)
             if offer.folds_case is not None:
                 self._history.note_upstream_folds_case(offer.folds_case)
-            self._history.note_upstream_stored_code(Code.joined(parts))
             self._history.note_upstream_definitions(definitions)
+            self._history.note_upstream_stored_code(Code.joined(parts))
             log.info("Following %s from seqno %d", self.address, seqno)
             with self._reporting(source, seqno):
                 self._copy(upstream, offer.high)

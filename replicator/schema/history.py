@@ -304,6 +304,11 @@ class SchemaHistory:
             own: bool | None = self._schemas.setting("lower_case")
             return self._schemas.setting("upstream lower_case") if own is None else own
 
+    def knows_source(self) -> bool:
+        """Whether a first start has learned all that the catalogue or the upstream says. Stored code comes last."""
+        with self._lock:
+            return stored_code.is_read(self._schemas)
+
     def has_read_catalogue(self) -> bool:
         """If not, as behind a relay, it knows only the tables that its log has mentioned."""
         with self._lock:
