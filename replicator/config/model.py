@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from replicator.config.access import is_loopback, read_token, server_context
 from replicator.config.copy import CopyConfig
 from replicator.config.validation import validate
-from replicator.rules.settings import Rules
+from replicator.rules.settings import CommaList, Rules, check_pattern
 from thl.errors import ConfigError, ReplicatorError
 from thl.gtid import GtidSet
 from thl.mysql.client.login import Login, split_address
@@ -35,23 +35,8 @@ def check_name(name: str) -> str:
     return name
 
 
-def _listed(value: object) -> object:
-    """Tungsten's "a,b" stands for ["a", "b"]."""
-    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
-
-
-def _pattern(pattern: str) -> str:
-    if not all(pattern.strip().split(".", 1)):
-        raise ValueError('must be "schema" or "schema.table", where * and ? are wildcards')
-    if pattern.count(".") > 1:
-        raise ValueError(
-            'has three parts, and a pattern cannot name a column. Write "schema.table"; for a dot in a name, write ?'
-        )
-    return pattern.strip()
-
-
 Name = Annotated[str, AfterValidator(check_name)]
-Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], BeforeValidator(_listed)]
+Patterns = Annotated[tuple[Annotated[str, AfterValidator(check_pattern)], ...], CommaList]
 
 
 class MySQLSource(Login):
@@ -59,7 +44,7 @@ class MySQLSource(Login):
 
     type: Annotated[Literal["mysql"], Caseless] = "mysql"
     start: str = "current"
-    failover: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    failover: Annotated[tuple[str, ...], CommaList] = ()
     server_id: int | None = Field(None, ge=1, lt=2**32)
 
     @field_validator("start")
@@ -212,10 +197,10 @@ class TargetConfig:
     delay: float
     path: Path  # of the config file
     own_keys: dict[str, Any] = field(repr=False)
-    auto_online: bool = True
-    rules: Rules = field(default_factory=Rules)
-    check_every: float = 0.0  # 0 is never
-    check_rate: int = 20_000  # rows a second
+    auto_online: bool
+    rules: Rules
+    check_every: float  # 0 is never
+    check_rate: int  # rows a second
 
     def plans(self, fold_case: bool | Callable[[], bool] = False) -> "Plans":
         """Its filter, and what it gets of each table. `fold_case` says whether the source ignores the case of names."""

@@ -18,12 +18,38 @@ def is_reserved(schema: str) -> bool:
     return bool(_RESERVED_SCHEMA.fullmatch(schema))
 
 
+def _split(value: object) -> object:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+CommaList: Final = BeforeValidator(_split)  # Tungsten's "a,b" stands for ["a", "b"]
+
+
 def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _unquoted(dotted: str) -> str:
+    """Without the backticks that SQL puts around each part."""
+    return re.sub(r"(?<![^.])`([^`.]+)`(?![^.])", r"\1", dotted.strip())
+
+
+def check_pattern(pattern: str) -> str:
+    """A pattern that matched nothing by a slip would let through what it was meant to hold back."""
+    pattern = _unquoted(pattern)
+    if not all(pattern.split(".", 1)):
+        raise ValueError('must be "schema" or "schema.table", where * and ? are wildcards')
+    if pattern.count(".") > 1:
+        raise ValueError(
+            'has three parts, and a pattern cannot name a column. Write "schema.table"; for a dot in a name, write ?'
+        )
+    if "%" in pattern:
+        raise ValueError("has a %, which is no wildcard here. Write * for any text, and ? for one character")
+    return pattern
+
+
 def _name(name: str) -> str:
-    name = name.strip()
+    name = _unquoted(name)
     if not 0 < len(name) <= LONGEST_NAME or "\0" in name or max(name) > "\uffff":
         raise ValueError(f"must be a name of 1 to {LONGEST_NAME} characters")
     return name
@@ -63,8 +89,8 @@ def _undotted(lines: object, own_keys: frozenset[str] = frozenset()) -> object:
     flat: dict[str, object] = {}
     for key, value in lines.items():
         nested = isinstance(value, dict) and value and "." not in key and own_keys.isdisjoint(value)
-        flat |= {f"{key}.{inner}": each for inner, each in value.items()} if nested else {key.strip(): value}
-    return flat
+        flat |= {f"{key}.{inner}": each for inner, each in value.items()} if nested else {key: value}
+    return {_unquoted(key): value for key, value in flat.items()}
 
 
 ColumnName = Annotated[str, AfterValidator(_name)]
@@ -77,14 +103,12 @@ _ByColumn = AfterValidator(_by_column)
 class TableRules(Settings):
     """One [targets.NAME.tables."PATTERN"]. The source's column names are kept in lower case."""
 
-    ignore_columns: Annotated[
-        tuple[Annotated[ColumnName, AfterValidator(str.lower)], ...], BeforeValidator(_listed)
-    ] = ()
+    ignore_columns: Annotated[tuple[Annotated[ColumnName, AfterValidator(str.lower)], ...], CommaList] = ()
     mask: Annotated[dict[ColumnName, Mask], _ByColumn] = Field(default_factory=dict)
     rename_columns: Annotated[dict[ColumnName, ColumnName], _ByColumn] = Field(default_factory=dict)
     where: Annotated[dict[ColumnName, _Values], _ByColumn] = Field(default_factory=dict)
     add_columns: dict[ColumnName, Annotated[int | str, BeforeValidator(_constant)]] = Field(default_factory=dict)
-    skip: Annotated[tuple[Skip, ...], BeforeValidator(_listed)] = ()
+    skip: Annotated[tuple[Skip, ...], CommaList] = ()
 
     @property
     def columns(self) -> set[str]:
@@ -128,8 +152,10 @@ class Rules(Settings):
         known = frozenset(TableRules.model_fields)
         tables = _undotted(tables, known)
         for pattern, rules in tables.items() if isinstance(tables, dict) else ():
-            if pattern.count(".") > 1 or not all(pattern.split(".")):
-                raise ValueError(f'has "{pattern}", which must be "schema" or "schema.table", with * and ? if you like')
+            try:
+                check_pattern(pattern)
+            except ValueError as error:
+                raise ValueError(f'has "{pattern}", which {error}') from None
             if is_reserved(pattern.partition(".")[0]):
                 raise ValueError(f'has "{pattern}", in a schema that the server or a service keeps for itself')
             if isinstance(rules, dict) and (unknown := sorted(rules.keys() - known)):
@@ -140,8 +166,9 @@ class Rules(Settings):
     @field_validator("rename")
     @classmethod
     def _names(cls, lines: dict[str, str]) -> dict[str, str]:
+        lines = {old: _unquoted(new) for old, new in lines.items()}
         for old, new in lines.items():
-            line, sides = f'has "{old}" = "{new}"', (old.split("."), new.strip().split("."))
+            line, sides = f'has "{old}" = "{new}"', (old.split("."), new.split("."))
             if len(sides[0]) != len(sides[1]) or len(sides[0]) > 2:
                 raise ValueError(f'{line}; write "schema" = "schema", or "schema.table" = "schema.table"')
             if re.search(r"[*?]", old + new):
@@ -150,7 +177,7 @@ class Rules(Settings):
                 raise ValueError(f"{line}; a name has 1 to {LONGEST_NAME} characters")
             if any(is_reserved(side[0]) for side in sides):
                 raise ValueError(f"{line}, with a schema that the server or a service keeps for itself")
-        return {old: new.strip() for old, new in lines.items()}
+        return lines
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -185,3 +185,23 @@ def test_sizes_and_durations():
 @given(st.text())
 def test_the_sample_keeps_any_password(password):
     assert tomllib.loads(config_text({"source": {"password": password}}))["source"]["password"] == password
+
+
+RULES = """ignore = ["{q}shop{q}.{q}secret{q}"]
+rename = {{ "{q}shop{q}" = "{q}reports{q}" }}
+tables."{q}shop{q}.{q}t{q}" = {{ ignore_columns = {columns}, mask = {{ "{q}c{q}" = "null" }}, skip = {skip} }}
+"""
+
+
+def test_names_in_backticks_and_lists_with_commas_mean_the_same_as_plain_ones(path):
+    path.write_text(GOOD + RULES.format(q="", columns='["a", "b"]', skip='["delete", "drop"]'))
+    plain = load(path)
+    path.write_text(GOOD + RULES.format(q="`", columns='"`a`, b"', skip='"delete,drop"'))
+    assert load(path).targets == plain.targets
+    assert not plain.targets["replica"].plans().wanted.wants("shop", "secret")
+
+
+@pytest.mark.parametrize("line", ['ignore = ["shop.tmp%"]', 'tables."shop.%".skip = "drop"'])
+def test_the_wildcard_of_native_filters_is_refused(path, line):
+    with pytest.raises(ConfigError, match="which is no wildcard here"):
+        read(path, GOOD + line)
