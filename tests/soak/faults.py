@@ -282,7 +282,7 @@ def inject(seed, most, deadline, version, without=(), only=(), first_step=None, 
             failure = None
         except Exception as error:
             failure = error
-            print(f"{rig.leader.log.read_text()[-3000:]}\n{type(error).__name__}: {error}\nAfter: {struck[-6:]}")
+            print(f"{rig.logs()}\n{type(error).__name__}: {error}\nAfter: {struck[-6:]}")
     print(f"{len(struck)} faults:", ", ".join(f"{count} {name}" for name, count in Counter(struck).most_common()))
     print(f"{len(rig.sights)} sums taken on the target. Killed at {len(faults.steps)} steps: {sorted(faults.steps)}")
     print("Operations whose last step was passed:", sorted(faults.completed))

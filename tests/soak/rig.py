@@ -117,6 +117,15 @@ class Rig:
             assert not differs, f"The target differs: {differs}"
             thl(self.leader.service, "verify")
 
+    def logs(self):
+        """The end of the service's, and of each server that has died."""
+        dead = [server for server in (self.source, self.heir, self.target) if server.process.poll() is not None]
+        ends = [
+            f"A server ended with {each.process.returncode}:\n{(each.home / 'error.log').read_text()[-4000:]}"
+            for each in dead
+        ]
+        return "\n".join([self.leader.log.read_text()[-3000:], *ends])
+
     def read_only(self):
         """Of the source and the target."""
         return tuple(server.sql("SELECT @@read_only + 0")[0][0] for server in (self.source, self.target))
