@@ -8,7 +8,7 @@ import struct
 from collections import Counter
 from collections.abc import Callable
 from itertools import count
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import orjson
 
@@ -30,7 +30,7 @@ class DocumentPacker:
         self._packers: dict[bytes, _Packer] = {}
         self._seen: Counter[bytes] = Counter()
 
-    def __call__(self, text: bytes, kinds: bytes) -> bytes:
+    def pack(self, text: bytes, kinds: bytes) -> bytes:
         try:
             if packer := self._packers.get(kinds):
                 return packer(orjson.loads(text))
@@ -43,60 +43,73 @@ class DocumentPacker:
         return plain.pack_document(text, kinds)
 
 
+class _Value(NamedTuple):
+    """Expressions for how one value is stored."""
+
+    code: str  # of its type
+    parts: list[str]  # its bytes, which follow the container's entries
+    size: str = ""  # of those, unless there are never any
+    entry: str = ""  # the value itself if it has 16 bits. By default its offset
+
+
 class _Generator:
-    """Writes the code for one shape. Value `n` is in `vn`, its stored bytes in `bn`, and its type code in `tn`."""
+    """Writes the code for one shape. Value `m` is in `vm`, and the other names that end in `m` are of that value."""
 
     def __init__(self, document: Any, kinds: bytes) -> None:
         top = [document]
         places = zip(plain.places_of(top), kinds, strict=True)
         self._kinds = {(id(container), key): plain.KIND_OF[letter] for (container, key), letter in places}
         self._names: dict[str, Any] = {"stored": plain.stored, "sized": plain.sized, "unsigned": plain.unsigned}
-        self._names |= {"double": struct.Struct("<d").pack, "lengths": plain.SHORT_LENGTHS}
+        self._names |= {"double": struct.Struct("<d").pack, "int32": struct.Struct("<i").pack}
+        self._names |= {"lengths": plain.SHORT_LENGTHS, "join": b"".join}
         self._lines: list[str] = []
         self._numbers = count(1)
-        self._container(document, 0)
+        code, parts, _, _ = self._container(document, 0)
+        self._lines.append(f"return join(({bytes([int(code)])!r}, {', '.join(parts)}))")
 
     def packer(self) -> _Packer:
-        body = "".join(f"\n    {line}" for line in [*self._lines, "return lengths[t0] + b0"])
+        body = "".join(f"\n    {line}" for line in self._lines)
         exec(compile(f"def pack(v0):{body}", "<JSON codec>", "exec"), self._names)
         packer: _Packer = self._names["pack"]
         return packer
 
-    def _container(self, value: Any, n: int) -> None:
+    def _container(self, value: Any, n: int) -> _Value:
         is_object, add = type(value) is dict, self._lines.append
         keys = tuple(value) if is_object else ()
         key_entries, key_text = plain.stored_keys(keys, 2)
         head = struct.Struct(f"<HH{len(key_entries)}s{'BH' * len(value)}{len(key_text)}s")
-        self._names |= {f"keys{n}": keys, f"entries{n}": key_entries, f"text{n}": key_text, f"head{n}": head.pack}
-        misfit = f"type(v{n}) is not dict or tuple(v{n}) != keys{n}" if is_object else f"type(v{n}) is not list"
+        self._names |= {f"keys{n}": [*keys], f"entries{n}": key_entries, f"text{n}": key_text, f"head{n}": head.pack}
+        misfit = f"type(v{n}) is not dict or [*v{n}] != keys{n}" if is_object else f"type(v{n}) is not list"
         add(f"if {misfit}: raise ValueError")
         members = {key: next(self._numbers) for key in (keys if is_object else range(len(value)))}
         add(f"[{', '.join(f'v{m}' for m in members.values())}] = v{n}{'.values()' if is_object else ''}")
-        add(f"at{n} = {head.size}")
+        offset, entries, parts = str(head.size), "", []
         for key, m in members.items():
-            self._member(value[key], self._kinds[id(value), key], m, f"at{n}")
-        entries = "".join(f"t{m}, e{m}, " for m in members.values())
-        values = "".join(f" + b{m}" for m in members.values())
-        add(
-            f"t{n} = {0 if is_object else 2}; b{n} = head{n}({len(value)}, at{n}, entries{n}, {entries}text{n}){values}"
-        )
+            member = self._member(value[key], self._kinds[id(value), key], m, offset)
+            entries += f"{member.code}, {member.entry or offset}, "
+            parts += member.parts
+            if member.size:
+                add(f"end{m} = {offset} + {member.size}")
+                offset = f"end{m}"
+        opening = f"head{n}({len(value)}, {offset}, entries{n}, {entries}text{n})"
+        return _Value("0" if is_object else "2", [opening, *parts], offset)
 
-    def _member(self, value: Any, kind: str, m: int, at: str) -> None:
-        """`em` gets the value's entry: its offset, or the value itself if it has 16 bits."""
-        add, placed = self._lines.append, f"e{m} = {at}; {at} += len(b{m})"
+    def _member(self, value: Any, kind: str, m: int, offset: str) -> _Value:
+        add = self._lines.append
         if kind in ("OBJECT", "ARRAY"):
-            self._container(value, m)
-            add(placed)
-        elif kind == "STRING":
+            return self._container(value, m)
+        if kind == "STRING":
             add(f"b{m} = v{m}.encode(); n = len(b{m}); b{m} = lengths[n] + b{m} if n < 128 else sized(b{m})")
-            add(f"t{m} = 12; {placed}")
-        elif kind == "DOUBLE":
-            add(f"t{m} = 11; b{m} = double(v{m}); {placed}")
-        elif kind in ("INTEGER", "UNSIGNED INTEGER"):
-            limits, code, wide = (
-                ("-32768 <= {} < 32768", 5, "stored") if kind == "INTEGER" else ("{} < 65536", 6, "unsigned")
-            )
-            add(f"if {limits.format(f'v{m}')}: t{m} = {code}; e{m} = v{m} & 65535; b{m} = b''")
-            add(f"else: t{m}, b{m} = {wide}(v{m}); {placed}")
+            return _Value("12", [f"b{m}"], f"len(b{m})")
+        if kind == "DOUBLE":
+            return _Value("11", [f"double(v{m})"], "8")
+        if kind == "INTEGER":
+            add(f"if -32768 <= v{m} < 32768: t{m} = 5; e{m} = v{m} & 65535; b{m} = b''")
+            add(f"elif -2147483648 <= v{m} < 2147483648: t{m} = 7; e{m} = {offset}; b{m} = int32(v{m})")
+            add(f"else: t{m}, b{m} = stored(v{m}); e{m} = {offset}")
+        elif kind == "UNSIGNED INTEGER":
+            add(f"if v{m} < 65536: t{m} = 6; e{m} = v{m}; b{m} = b''")
+            add(f"else: t{m}, b{m} = unsigned(v{m}); e{m} = {offset}")
         else:
-            add(f"t{m} = 4; e{m} = {f'2 - v{m}' if kind == 'BOOLEAN' else 0}; b{m} = b''")
+            return _Value("4", [], entry=f"2 - v{m}" if kind == "BOOLEAN" else "0")
+        return _Value(f"t{m}", [f"b{m}"], f"len(b{m})", f"e{m}")

@@ -1,12 +1,13 @@
 """Ranges of a table's primary key: as SQL for a server, and as a test for the rows of the binlog."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
+from thl.mysql.client.listing import Listed
 from thl.mysql.client.server import Connection, query, query_text, quote
 from thl.mysql.sql import Name
 from thl.mysql.sql.quoting import quoted_text
@@ -24,6 +25,7 @@ _KINDS: Final = {
 _SIMPLE_COLLATIONS: Final = re.compile(
     r"latin1_swedish_ci|(ascii|latin1|utf8(mb[34])?)_(bin|(general|unicode|unicode_520|0900_ai|uca1400_ai)_ci|0900_bin)"
 )
+_SPARSEST: Final = 1.5  # integers for each row
 _PRINTABLE: Final = bytes(range(32, 127))
 _PLAIN_TEXT: Final = re.compile(rb"([ -~]*[!-~])?")
 
@@ -101,6 +103,21 @@ def next_bound(connection: Connection, table: Name, key: Key, after: Bound | Non
         return tuple(map(_as_bound, key, found[0])) if found else None
     except (Unordered, ValueError):
         return None
+
+
+def bounds(
+    connection: Connection, table: Listed, key: Key, after: Bound | None, rows: int, *, is_unique: bool
+) -> Iterator[Bound]:
+    """The end of each such range but the last. A unique key of integers with few gaps needs no scan for them."""
+    if is_unique and len(key) == 1 and key[0].kind == "integer":
+        column = quote(key[0].name)
+        [(least, most)] = query(connection, f"SELECT MIN({column}), MAX({column}) FROM {quote(*table.name)}")
+        if least and int(most) - int(least) < _SPARSEST * table.rows:
+            start = max(int(after[0]), int(least) - 1) if after else int(least) - 1
+            yield from ((str(end),) for end in range(start + rows, int(most), rows))
+            return
+    while after := next_bound(connection, table.name, key, after, rows):
+        yield after
 
 
 def _as_bound(column: KeyColumn, value: bytes) -> str:

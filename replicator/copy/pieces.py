@@ -13,7 +13,7 @@ import zstandard
 
 from replicator.copy.inventory import Contents
 from replicator.copy.keys import Bound, Key
-from replicator.copy.row_images import rows_header
+from replicator.copy.row_images import Run, rows_header
 from thl.events import FRAGMENT_BYTES, INSERT, NO_FOREIGN_KEY_CHECKS, STATEMENT_END, Rows
 from thl.log import Keyring
 from thl.log.disk import explained
@@ -35,18 +35,17 @@ def as_rows(table: Table, action: int, data: bytes) -> Rows:
     return Rows(table, action, flags, int(time.time()), data, len(data))
 
 
-def joined(batches: Iterable[list[bytes]]) -> Iterator[tuple[bytes, int]]:
-    """The images in runs that each fill a row event, with their count."""
-    run: list[bytes] = []
-    size = 0
-    for images in batches:
-        run += images
-        size += sum(map(len, images))
+def joined(runs: Iterable[Run], header: bytes = b"") -> Iterator[Run]:
+    """The images in runs that each fill a row event, and start with `header`."""
+    parts, size, rows = [header], 0, 0
+    for images, count in runs:
+        parts.append(images)
+        size, rows = size + len(images), rows + count
         if size >= _ROWS_BYTES:
-            yield b"".join(run), len(run)
-            run, size = [], 0
-    if run:
-        yield b"".join(run), len(run)
+            yield b"".join(parts), rows
+            parts, size, rows = [header], 0, 0
+    if rows:
+        yield b"".join(parts), rows
 
 
 class Spool:
@@ -107,12 +106,11 @@ class Part:
     size: int = 0
     _entries: list[int] = field(default_factory=list)
 
-    def fill(self, batches: Iterable[list[bytes]]) -> None:
-        header = rows_header(self.table)
-        for images, count in joined(batches):
-            self._entries.append(self.spool.add(header + images))
+    def fill(self, runs: Iterable[Run]) -> None:
+        for data, count in joined(runs, rows_header(self.table)):
+            self._entries.append(self.spool.add(data))
             self.rows += count
-            self.size += len(images)
+            self.size += len(data)
 
     def events(self) -> Iterator[Rows]:
         return (as_rows(self.table, INSERT, self.spool.get(number)) for number in self._entries)

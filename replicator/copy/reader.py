@@ -21,7 +21,7 @@ from replicator.config.copy import CopyConfig
 from replicator.copy.consistent_view import View, Viewer
 from replicator.copy.ddl_watch import await_logged_ddl, redefined
 from replicator.copy.inventory import Contents, Inventory, reading
-from replicator.copy.keys import Key, next_bound, range_sql, read_key
+from replicator.copy.keys import Key, bounds, range_sql, read_key
 from replicator.copy.order import Group, in_copy_order, reachable
 from replicator.copy.pace import FIRST_ROWS, Pace
 from replicator.copy.pieces import Part, Piece, Spool
@@ -295,9 +295,10 @@ class Reader:
             return []
         rows = self._pace.rows_for(listed)
         count = self._pace.parts_for(name, rows) if copied.phase is Phase.LOADING else 1
-        parts, after = [], copied.frontier
+        parts, after, is_unique = [], copied.frontier, len(key) == len(found.table.key or ())
+        ends = bounds(view.reader, listed, key, after, math.ceil(rows / count), is_unique=is_unique)
         for _ in range(count):
-            through = next_bound(view.reader, name, key, after, math.ceil(rows / count))
+            through = next(ends, None)
             parts.append(Part(listed, found.table, key, after, through, spool))
             if not (after := through):
                 break

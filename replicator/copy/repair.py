@@ -21,7 +21,7 @@ import pymysql
 from replicator.copy.inventory import Inventory
 from replicator.copy.keys import range_sql, read_key
 from replicator.copy.pieces import Part, as_rows, joined
-from replicator.copy.row_images import read_images, rows_header
+from replicator.copy.row_images import Run, read_images, rows_header
 from replicator.rules.plans import TablePlan
 from replicator.schema.definition import PRIMARY
 from thl.errors import ReplicatorError
@@ -61,10 +61,10 @@ class Repairer:
             table = next((rows.table for rows in wanted()), theirs.table)
             where, is_range = self._where(part, plan), bool(part.after or part.through)
 
-            def present() -> Iterator[list[bytes]]:
+            def present() -> Iterator[Run]:
                 return read_images(self._session, self._server, table, self._pulse, where, by_key=is_range)
 
-            if _digest(rows.data[images_start(rows) :] for rows in wanted()) == _digest(map(b"".join, present())):
+            if _digest(rows.data[images_start(rows) :] for rows in wanted()) == _digest(data for data, _ in present()):
                 return
             # Where another unique key could be in the way, every old row goes before any new one comes.
             in_place = not any(index.unique and index.name != PRIMARY for index in theirs.definition.indexes)
@@ -133,7 +133,7 @@ class Repairer:
 
 def _events(table: Table, action: int, rows: Iterable[tuple[bytes, ...]]) -> Iterator[Rows]:
     header = rows_header(table, sides=2 if action == UPDATE else 1)
-    return (as_rows(table, action, header + data) for data, _ in joined([b"".join(row)] for row in rows))
+    return (as_rows(table, action, data) for data, _ in joined(((b"".join(row), 1) for row in rows), header))
 
 
 def _digest(runs: Iterable[bytes]) -> bytes:
@@ -143,7 +143,7 @@ def _digest(runs: Iterable[bytes]) -> bytes:
     return digest.digest()
 
 
-def _fill(spill: sqlite3.Connection, table: Table, wanted: Iterable[Rows], present: Iterable[list[bytes]]) -> None:
+def _fill(spill: sqlite3.Connection, table: Table, wanted: Iterable[Rows], present: Iterable[Run]) -> None:
     """In a table without a key, a row's whole image identifies it."""
     split = keyed_splitter(table, tuple(sorted(table.key or ())))
     runs = chain(

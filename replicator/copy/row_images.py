@@ -1,7 +1,8 @@
 """A table's rows as the binlog would have them: a table map, and a row image for each row of a query.
 
 The code that makes images is generated for each table, from our own templates and integers only. In it `d` is the
-row as the server sent it, and `p` the offset.
+row as the server sent it, and `p` the offset. Most values are sent as they are stored, so the bytes from `s` to `p` go
+into the image in one slice.
 """
 
 import struct
@@ -16,7 +17,7 @@ from replicator.schema import matching
 from replicator.schema.definition import Definition
 from thl.errors import ReplicatorError
 from thl.mysql.client.server import Connection, Server, quote
-from thl.mysql.lengths import pack_length, read_string
+from thl.mysql.lengths import pack_length, read_length
 from thl.mysql.rows import parse_table_map
 from thl.mysql.rows import types as t
 from thl.mysql.rows.decimals import decimal_packer
@@ -24,6 +25,8 @@ from thl.mysql.rows.decoder import ADDRESS_TYPES
 from thl.mysql.rows.table_map_writer import bitmap, table_map
 from thl.mysql.sql import Name
 from thl.tables import Column, Family, Table
+
+Run = tuple[bytes, int]  # row images, and their count
 
 _SENT_BYTES: Final = {**t.INTEGER_BYTES, t.INT24: 4, t.YEAR: 2, t.FLOAT: 4, t.DOUBLE: 8}
 _AS_NUMBERS: Final = (t.ENUM, t.SET, t.BIT)
@@ -54,7 +57,7 @@ def read_images(
     *,
     by_key: bool = False,
     with_history: bool = False,
-) -> Iterator[list[bytes]]:
+) -> Iterator[Run]:
     """Over a raw session. `by_key` says that the condition `where` is a range of the primary key."""
     history = " FOR SYSTEM_TIME ALL" if with_history else ""
     # In stored order, never that of a covering index: a later ADD id AUTO_INCREMENT numbers rows as they are stored.
@@ -97,10 +100,15 @@ def _item(column: Column) -> str:
 
 def _encoder(
     table: Table, sent_types: list[int], untold: Mapping[str, Iterator[bytes]]
-) -> Callable[[list[bytes]], list[bytes]]:
+) -> Callable[[list[bytes]], Run]:
     columns, first = table.columns, 1 + (len(sent_types) + 9) // 8
-    names: dict[str, Any] = {"number": int.from_bytes, "counted": read_string, "compressed": values.compressed}
-    body = [f"nulls = number(d[1:{first}], 'little') >> 2", f"p = {first}"]
+    names: dict[str, Any] = {"number": int.from_bytes, "length": read_length, "compressed": values.compressed}
+    nullable = sum(1 << i for i, column in enumerate(columns) if column.nullable)
+    body = [
+        "nulls = d[1] >> 2" if first == 2 else f"nulls = number(d[1:{first}], 'little') >> 2",
+        f"add(nulls.to_bytes({(len(columns) + 7) // 8}, 'little'))",
+        f"s = p = {first}",
+    ]
     later = []  # the types of a document's values come at the end of the row
     for i, column in enumerate(columns):
         if column.type == t.NEWDECIMAL:
@@ -108,57 +116,60 @@ def _encoder(
         elif column.type in t.TEMPORALS:
             names[f"pack{i}"] = values.temporal_packer(column.type, column.meta)
         elif column.type == t.JSON:
-            names[f"pack{i}"] = DocumentPacker()
-            later.append("kinds, p = counted(d, p)")
+            names[f"pack{i}"] = DocumentPacker().pack
+            body.append(f"text{i} = None")
+            later += _reading("kinds")
             if column.name in untold:
                 names[f"untold{i}"] = untold[column.name]
                 later.append(f"if kinds == {json_documents.UNTOLD!r}: kinds = next(untold{i}, b'Q')")
-            later.append(f"if v{i}: v{i} = pack{i}(v{i}, kinds); {_with_length(i, 4)}")
+            later.append(f"if text{i}: v = pack{i}(text{i}, kinds); found[at{i}] = len(v).to_bytes(4, 'little') + v")
         lines = _lines(i, column, sent_types[i])
-        body += [f"if nulls & {1 << i:#x}: v{i} = b''", "else:", *_indented(lines)] if column.nullable else lines
-    required = sum(1 << i for i, column in enumerate(columns) if not column.nullable)
-    image = "".join(f"v{i}, " for i in range(len(columns)))
+        body += [f"if not nulls & {1 << i:#x}:", *_indented(lines)] if column.nullable else lines
     body += [
+        "add(d[s:p])",
         *later,
-        f"if p != len(d) or nulls & {required:#x}: raise ValueError('its values do not fit its length')",
-        f"add(join((nulls.to_bytes({(len(columns) + 7) // 8}, 'little'), {image})))",
+        f"if p != len(d) or nulls & {~nullable:#x}: raise ValueError('its values do not fit its length')",
     ]
-    loop = ["found = []", "add, join = found.append, b''.join", "for d in rows:", *_indented(body), "return found"]
+    loop = ["found = []", "add = found.append", "for d in rows:", *_indented(body), "return b''.join(found), len(rows)"]
     exec(compile("\n".join(["def encode(rows):", *_indented(loop)]), "<snapshot codec>", "exec"), names)
-    encode: Callable[[list[bytes]], list[bytes]] = names["encode"]
+    encode: Callable[[list[bytes]], Run] = names["encode"]
     return encode
 
 
 def _lines(i: int, column: Column, sent_type: int) -> list[str]:
-    """They move `p` past the column's value, and leave its stored form in `v0`, `v1` and so on."""
-    code, meta, value = column.type, column.meta, f"v{i}"
+    """They move `p` past the column's value. If its stored form is another, they add that, and move `s` too."""
+    code, meta = column.type, column.meta
     if code in _SENT_BYTES or code in _AS_NUMBERS:
         sent = _SENT_BYTES[sent_type]
-        raw = f"d[p:p + {sent}]"
+        number = f"number(d[p:p + {sent}], 'little')"
         if code == t.YEAR:
-            stored = f"max(number({raw}, 'little') - 1900, 0).to_bytes(1)"
+            stored = f"max({number} - 1900, 0).to_bytes(1)"
         elif code in _AS_NUMBERS:
-            shape = f"{(meta + 7) // 8}, 'big'" if code == t.BIT else f"{meta}, 'little'"
-            stored = f"number({raw}, 'little').to_bytes({shape})"
-        elif sent_type == code:
-            stored = f"d[p:p + {t.INTEGER_BYTES.get(code, meta)}]"
-        else:
+            stored = (
+                f"{number}.to_bytes({(meta + 7) // 8})" if code == t.BIT else f"{number}.to_bytes({meta}, 'little')"
+            )
+        elif sent_type != code:
             raise ValueError(f"column {i + 1} is sent as type {sent_type}")
-        return [f"{value} = {stored}; p += {sent}"]
+        elif code == t.INT24:
+            stored = "d[p:p + 3]"
+        else:
+            return [f"p += {sent}"]
+        return [f"add(d[s:p]); add({stored}); s = p = p + {sent}"]
     if code == t.NEWDECIMAL or code in t.TEMPORALS:
-        return [f"q = p + 1 + d[p]; {value} = pack{i}(d[p + 1:q]); p = q"]
-    read = f"{value}, p = counted(d, p)"
+        return [f"add(d[s:p]); s = p + 1 + d[p]; add(pack{i}(d[p + 1:s])); p = s"]
     if code == t.JSON:
-        return [read]
+        return ["add(d[s:p])", *_reading(f"text{i}"), f"s = p; at{i} = len(found); add(b'')"]
     prefix = 1 + (meta > 255) if code == t.STRING or code in _VARYING else meta
+    add_length = f"add(n.to_bytes({prefix}, 'little'))"
     if code in _COMPRESSED:
-        return [f"{read}; {value} = compressed({value}); {_with_length(i, prefix)}"]
-    short = "d[p:q]" if prefix == 1 else f"d[p:p + 1] + {bytes(prefix - 1)!r} + d[p + 1:q]"
-    return [f"if d[p] < 251: q = p + 1 + d[p]; {value} = {short}; p = q", f"else: {read}; {_with_length(i, prefix)}"]
+        return ["add(d[s:p])", *_reading("v"), f"s = p; v = compressed(v); n = len(v); {add_length}; add(v)"]
+    short = "p += 1 + n" if prefix == 1 else f"p += 1; add(d[s:p]); add({bytes(prefix - 1)!r}); s = p; p += n"
+    return ["n = d[p]", f"if n < 251: {short}", f"else: add(d[s:p]); n, s = length(d, p); {add_length}; p = s + n"]
 
 
-def _with_length(i: int, prefix: int) -> str:
-    return f"v{i} = len(v{i}).to_bytes({prefix}, 'little') + v{i}"
+def _reading(name: str) -> list[str]:
+    """Lines that move `p` past a string, and give it this name."""
+    return ["n = d[p]; q = p + 1", "if n > 250: n, q = length(d, p)", f"p = q + n; {name} = d[q:p]"]
 
 
 def _indented(lines: list[str]) -> list[str]:

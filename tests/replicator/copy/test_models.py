@@ -50,7 +50,7 @@ def test_generated_code_packs_a_document_as_the_plain_code_does():
         kinds = "".join({dict: "A", list: "B"}.get(type(each), each) for each in values).encode()
         for _ in range(90):
             text = json.dumps(filled(form, chance), ensure_ascii=False).encode()
-            assert packer(text, kinds) == pack_document(text, kinds), text[:300]
+            assert packer.pack(text, kinds) == pack_document(text, kinds), text[:300]
     assert len(packer._packers) > 15
 
 
