@@ -139,12 +139,12 @@ def test_a_streams_copies_and_changes_replay_to_the_sources_rows(copy):
 
 @pytest.mark.full
 def test_a_later_copy_to_kafka_goes_on_after_a_kill_at_four_fifths_and_replays_to_the_sources_rows(copy):
-    load, rows = Workload(copy, SEED), 20_000
+    load, rows = Workload(copy, SEED), 10_000  # the mock keeps 5 MB of a partition
     copy.fill("large", rows, "(id INT PRIMARY KEY, n INT, note VARCHAR(200))")
     copy.sql("ALTER TABLE large DROP note, ADD code INT")
     service = copy.service
     del service.sections["targets.replica"]
-    service.sections["copy"] = {"rate": 2000}
+    service.sections["copy"] = {"rate": 1000}
     service.time_scales["thl.mysql.client.stalls:_SILENCE_S"] = 30  # the held link is not to be replaced
     with MockKafka() as kafka:
         events = service.sections["targets.events"] = kafka.target(do=[f"{copy.schema}.bag"])
@@ -153,9 +153,9 @@ def test_a_later_copy_to_kafka_goes_on_after_a_kill_at_four_fifths_and_replays_t
         events["do"] += [f"{copy.schema}.{table}" for table in ("item", "twin", "large")]
         service.save()
         with load.busy():
-            with copy.held(copy.to_source, "`id` > 16000"):
-                wait_until(lambda: "large: loading, 16,000" in trepctl(service, "qs"))
-                copy.sql("UPDATE large SET id = 50000 - id WHERE id < 9", "UPDATE large SET id = -id WHERE id = 19999")
+            with copy.held(copy.to_source, "`id` > 8000"):
+                wait_until(lambda: "large: loading, 8,000" in trepctl(service, "qs"))
+                copy.sql("UPDATE large SET id = 50000 - id WHERE id < 9", "UPDATE large SET id = -id WHERE id = 9999")
             with running(service):
                 settle(service)
         service.catch_up()
