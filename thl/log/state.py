@@ -58,7 +58,7 @@ class WriteLock:
 
 def writer_is_live(directory: Path) -> bool:
     try:
-        with open(directory / LOCK_FILE, "rb", buffering=0) as file:
+        with open(os.path.join(directory, LOCK_FILE), "rb", buffering=0) as file:
             answer = fcntl.fcntl(file, fcntl.F_OFD_GETLK, _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, _LIVE, 1, 0))
     except FileNotFoundError:
         return False
@@ -67,13 +67,16 @@ def writer_is_live(directory: Path) -> bool:
 
 def read_head(directory: Path) -> Head | None:
     """None if it is missing, damaged, or being written this instant."""
-    record = _read_record(directory / HEAD_FILE, _HEAD.size)
+    record = _read_record(directory, HEAD_FILE, _HEAD.size)
     return Head._make(_HEAD.unpack(record)) if record else None
 
 
 def write_head(directory: Path, head: Head) -> None:
     """Not synced: after a crash it may be behind the data, but never ahead of it."""
-    descriptor = open_private(directory / HEAD_FILE, 0)
+    try:
+        descriptor = os.open(os.path.join(directory, HEAD_FILE), os.O_WRONLY | os.O_NOFOLLOW)
+    except FileNotFoundError:
+        descriptor = open_private(directory / HEAD_FILE, 0)
     try:
         write_at(descriptor, _record(_HEAD.pack(*head)), 0)
     finally:
@@ -88,7 +91,7 @@ def remove_head(directory: Path) -> None:
 
 def read_copy_id(directory: Path) -> str:
     """Blank if there is none, as when only the data files were copied here."""
-    return _read_record(directory / COPY_FILE, 16).hex()
+    return _read_record(directory, COPY_FILE, 16).hex()
 
 
 def renew_copy_id(directory: Path) -> str:
@@ -104,7 +107,8 @@ def _record(content: bytes) -> bytes:
     return content + crc32(content).to_bytes(4, "little")
 
 
-def _read_record(path: Path, length: int) -> bytes:
+def _read_record(directory: Path, name: str, length: int) -> bytes:
+    path = os.path.join(directory, name)  # pathlib costs more than the read, and each transaction waits for it
     try:
         with open(path, "rb", buffering=0) as file:
             raw = file.read(4096)

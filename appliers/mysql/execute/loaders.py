@@ -23,7 +23,6 @@ import pymysql
 
 from appliers.interface import Batch
 from appliers.mysql.apply_lock import open_loader_session
-from appliers.mysql.encode.steps import Step
 from appliers.mysql.execute.batch import apply_plainly
 from appliers.mysql.execute.pipeline import Pipeline
 from appliers.mysql.execute.writer import BEGIN, Writer
@@ -43,9 +42,6 @@ _MOST_BYTES: Final = 8 << 20
 _LOCK_WAIT_S: Final = 2
 _PAUSE_S: Final = 60  # after a failure
 _IDLE_S: Final = 10
-# A server reads base64 faster if it need not look for characters of several bytes.
-_AS_BYTES: Final = Step(b"SET character_set_client = binary")
-_AS_TEXT: Final = Step(b"SET character_set_client = utf8mb4")
 
 
 class _Loader:
@@ -118,7 +114,6 @@ class Loaders:
         with _giving_up_at_locks():
             if not loader.definitions.lock({plan.target for plan in plans}, [BEGIN], triggers=by_sql):
                 raise ReplicatorError("A table was altered on the target.")
-            steps = steps if by_sql else [_AS_BYTES, *steps, _AS_TEXT]
             loader.pipeline.send([*writer.loader_mark_steps(batch, loader.number), *steps])
 
     def _connect(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import pymysql
 from pymysql.constants import COMMAND
 
 from appliers.mysql.encode.steps import Step
@@ -11,8 +12,12 @@ from thl.mysql.client.server import Connection
 
 END_OF_PACKET = Step(b"")  # no statement: it has the steps before it sent now
 PACKET_BYTES = 8 << 20  # unless one statement is larger
-_MARGIN = 16
+_MARGIN = 128
 _MAX_STEPS = 2000  # a server copies or scans the rest of the packet for each statement in it
+# A server reads base64 faster if it need not look for characters of several bytes.
+_AS_BYTES = Step(b"SET character_set_client = binary")
+_AS_TEXT = Step(b"SET character_set_client = utf8mb4")
+_MUCH_BASE64_BYTES = 64 << 10
 
 
 class RowCountError(ReplicatorError):
@@ -27,6 +32,7 @@ class Pipeline:
         self._room = min(PACKET_BYTES, max_packet - _MARGIN)
         self._expected: list[tuple[int | None, str]] = []  # of each step in flight
         self._results: list[tuple[Any, ...]] | None = None  # while `fetch` gathers them
+        self._as_bytes = False  # the packet in flight is between _AS_BYTES and _AS_TEXT
 
     def send(self, steps: Iterable[Step]) -> None:
         """Returns once the last packet is on its way. The server stops at the first step that fails."""
@@ -44,6 +50,10 @@ class Pipeline:
 
     def _send_packet(self, steps: list[Step]) -> None:
         self.wait()
+        base64_bytes = sum([len(step.sql) for step in steps if step.sql.startswith(b"BINLOG ")])
+        self._as_bytes = base64_bytes > _MUCH_BASE64_BYTES and all(step.sql.isascii() for step in steps)
+        if self._as_bytes:
+            steps = [_AS_BYTES, *steps, _AS_TEXT]
         self._connection.send_command(COMMAND.COM_QUERY, b";".join([step.sql for step in steps]))
         self._expected = [(step.rows, step.fault) for step in steps]
 
@@ -52,7 +62,7 @@ class Pipeline:
         expected, self._expected = self._expected, []
         wrong: ReplicatorError | None = None
         for rows, fault in expected:
-            changed = self._connection.read_result()
+            changed = self._read_result()
             if self._results is not None:
                 self._results += self._connection.result_rows
             if rows is not None and changed != rows:
@@ -60,6 +70,14 @@ class Pipeline:
                 wrong = wrong or (ReplicatorError(fault) if fault else miscount)
         if wrong:
             raise wrong
+
+    def _read_result(self) -> int:
+        try:
+            return self._connection.read_result()
+        except pymysql.Error:
+            if self._as_bytes and self._connection.open:  # the server has dropped the rest of the packet
+                self._connection.run(_AS_TEXT.sql)
+            raise
 
     def run(self, steps: Iterable[Step]) -> None:
         self.send(steps)
