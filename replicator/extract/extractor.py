@@ -27,6 +27,7 @@ from thl.events import FRAGMENT_BYTES, Event, Statement
 from thl.log import Log, as_stored
 from thl.mysql.binlog import codes
 from thl.mysql.binlog.commit_time import CommitClock
+from thl.mysql.binlog.fastest import IS_COMPILED
 from thl.mysql.binlog.format import Format
 from thl.mysql.binlog.query import SourceTraits
 from thl.mysql.binlog.transactions import Assembler
@@ -155,6 +156,7 @@ class Extractor(ExtractionStage):
         self._described = False
         with source.dump(start, with_queries=True) as dump:
             log.info("Extracting seqno %d from %s at %s", writer.next_seqno, self.address, start)
+            log.debug("Ordinary transactions are read by %s", "the compiled module" if IS_COMPILED else "plain Python")
             while not (self._once and self._log_end.caught_up and not self._targets.copying()):
                 self._between_reads()
                 try:

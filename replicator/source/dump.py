@@ -1,4 +1,4 @@
-"""The binlog as a replica receives it. The only module that knows the replication protocol's packets."""
+"""The binlog as a replica receives it."""
 
 import select
 import socket
@@ -16,6 +16,7 @@ from replicator.source.skimmer import Skimmer
 from thl.errors import ReplicatorError, RetryableError
 from thl.gtid import GtidSet
 from thl.mysql.binlog import codes
+from thl.mysql.binlog.fastest import take_first_events
 from thl.mysql.binlog.gtids import pack_set
 from thl.mysql.binlog.offsets import WRAP, FastForward
 from thl.mysql.client import ER
@@ -30,7 +31,6 @@ DEAD_AFTER_S: Final = 10
 _WAIT_S: Final = 0.2  # the longest that a read keeps its caller from noticing a stop
 _RECEIVE_BYTES: Final = 1 << 18
 _LARGE_PIECE_BYTES: Final = 4096  # after which more is likely to follow
-_PACKET: Final = struct.Struct("<HBxB")  # a length in two parts, and the payload's first byte
 _WITH_ANNOTATIONS: Final = 2  # MariaDB sends the statements behind rows only if asked
 _BY_GTID: Final = 0x04
 
@@ -116,7 +116,7 @@ class Dump:
     def _events(self, data: bytes, skimmer: Skimmer | None) -> list[bytes]:
         """An event's packet starts with a zero. Any other packet ends the stream."""
         events: list[bytes] = []
-        for packet in self._packets.feed(data, skimmer.skip if skimmer else partial(_take_first_events, events)):
+        for packet in self._packets.feed(data, skimmer.skip if skimmer else partial(take_first_events, events)):
             if len(packet) <= codes.HEADER_BYTES or packet[0]:
                 self._ending = packet
                 break
@@ -147,19 +147,3 @@ class Dump:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _take_first_events(events: list[bytes], data: bytes, at: int) -> int:
-    """Copies out the events under 64 KB with which `data` starts, in one step each. Returns the offset after them."""
-    if at:
-        return at
-    header, size = _PACKET.unpack_from, len(data)
-    with suppress(struct.error):  # the data ends inside a header
-        while True:
-            length, is_large, is_other = header(data, at)
-            end = at + 4 + length
-            if is_large or is_other or end > size or length <= codes.HEADER_BYTES:
-                break
-            events.append(data[at + 5 : end])
-            at = end
-    return at

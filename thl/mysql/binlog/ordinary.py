@@ -1,9 +1,11 @@
 """The fast path of assembly, for the transactions that make up nearly all of a busy source's binlog.
 
 An ordinary transaction is a GTID, a BEGIN, table maps and uncompressed rows, and an XID. It has checksums, and fits in
-one fragment. One loop reads these with no call for each event, at a third of the cost of the `Assembler`'s handlers.
+one fragment. One loop reads these, in place of a call to one of the `Assembler`'s handlers for each event.
 It never raises for an event: it stops before a transaction that is not ordinary, cut short or damaged, and the
 handlers take that one from its start. So they alone define what a binlog means.
+
+`_compiled.c` has the same two functions. Change both files together.
 """
 
 import struct
@@ -12,7 +14,7 @@ from contextlib import suppress
 from typing import Final, NamedTuple
 from zlib import crc32
 
-from thl.events import FRAGMENT_BYTES, Event, Rows
+from thl.events import Event, Rows
 from thl.mysql.binlog import codes
 from thl.mysql.binlog.commit_time import CommitClock
 from thl.mysql.binlog.format import CRC_OF_INTACT
@@ -28,6 +30,7 @@ CHECKSUM_BYTES: Final = 4
 _ACTIONS: Final = {kind: action for kind, action in ACTIONS.items() if kind < codes.WRITE_ROWS_COMPRESSED}
 _BEGIN: Final = struct.Struct("<I5xII2xI")  # timestamp, size, end offset; thread id
 _XID: Final = struct.Struct("<IxI4xI2x")  # timestamp, server id, end offset
+_PACKET: Final = struct.Struct("<HBxB")  # a length in two parts, and the payload's first byte
 _TABLE_ID: Final = slice(codes.HEADER_BYTES, codes.HEADER_BYTES + 6)
 _TABLE_MAP: Final = slice(_TABLE_ID.stop, -CHECKSUM_BYTES)
 _SESSION_AND_TEXT: Final = slice(codes.HEADER_BYTES + 8, -CHECKSUM_BYTES)  # of a query event
@@ -42,13 +45,14 @@ class Place(NamedTuple):
     file: str
     offset: int
     room: int  # bytes that its frame still takes
+    fragment_bytes: int  # from which it cuts a transaction
 
 
 def read_ordinary(
     raw_events: Sequence[bytes], first: int, place: Place, table_of: Callable[[bytes], Table], clock: CommitClock
 ) -> tuple[list[Event], int, int]:
     """The ordinary transactions from index `first` on, until the frame is full; their bytes; and the next index."""
-    seqno, epoch, source_id, file, offset, room = place
+    seqno, epoch, source_id, file, offset, room, fragment_bytes = place
     new, actions, rows_header = tuple.__new__, _ACTIONS, ROWS_HEADER.unpack_from
     events: list[Event] = []
     changes: list[Rows] = []
@@ -76,7 +80,7 @@ def read_ordinary(
                         size, next_query = size + len(next_query), b""
                     changes.append(new(Rows, (tables[table_id], actions[kind], flags, timestamp, data, logged_bytes)))
                     size += len(data) + CHANGE_OVERHEAD
-                elif kind == codes.XID and size < FRAGMENT_BYTES and offset < WRAP // 2:
+                elif kind == codes.XID and size < fragment_bytes and offset < WRAP // 2:
                     timestamp, server_id, offset = _XID.unpack_from(raw)
                     time = committed_us / 1e6 or clock.time_of(timestamp, begin)
                     fields = (
@@ -110,3 +114,22 @@ def read_ordinary(
             else:
                 break
     return events, total, first
+
+
+def take_first_events(events: list[bytes], data: bytes, at: int) -> int:
+    """A `skip` for the PacketSplitter of a dump. It adds to `events` those under 64 KB with which `data` starts.
+
+    An event's packet has a zero before the event, so the splitter's own payloads would have to be copied again.
+    """
+    if at:
+        return at
+    header, size = _PACKET.unpack_from, len(data)
+    with suppress(struct.error):  # the data ends inside a header
+        while True:
+            length, is_large, is_other = header(data, at)
+            end = at + 4 + length
+            if is_large or is_other or end > size or length <= codes.HEADER_BYTES:
+                break
+            events.append(data[at + 5 : end])
+            at = end
+    return at

@@ -19,10 +19,11 @@ from thl.events import (
 from thl.mysql.binlog import codes, gtids, query
 from thl.mysql.binlog.commit_time import CommitClock
 from thl.mysql.binlog.compression import payload_events
+from thl.mysql.binlog.fastest import read_ordinary
 from thl.mysql.binlog.format import CRC_OF_INTACT, Format, parse_format
 from thl.mysql.binlog.notes import Notes
 from thl.mysql.binlog.offsets import widen
-from thl.mysql.binlog.ordinary import CHANGE_OVERHEAD, Place, read_ordinary
+from thl.mysql.binlog.ordinary import CHANGE_OVERHEAD, Place
 from thl.mysql.binlog.rows import ACTIONS, UnmappedError, parse_rows
 from thl.mysql.rows.table_map import parse_table_map
 from thl.tables import Family, Table
@@ -119,7 +120,7 @@ class Assembler:
         while at < count:
             if self._gtid is None and self._checksum_bytes and not (self._restarted or self._notes or self._changes):
                 room = FRAGMENT_BYTES - self._ready_bytes
-                place = Place(self.seqno, self._epoch, self._source_id, self.file, self.offset, room)
+                place = Place(self.seqno, self._epoch, self._source_id, self.file, self.offset, room, FRAGMENT_BYTES)
                 events, size, at = read_ordinary(raw_events, at, place, self._table, self.clock)
                 if events:
                     self._add_ready(events, size)

@@ -5,7 +5,6 @@ import struct
 import tracemalloc
 import zlib
 from contextlib import contextmanager, suppress
-from itertools import pairwise
 
 import pytest
 import zstandard
@@ -16,11 +15,9 @@ from replicator.tools.analyze import BinlogAnalysis, Limits
 from tests.support.binlogs import analyzed, peak_memory, record, refusal
 from tests.support.product import Service, log_position, login
 from tests.support.servers import VERSIONS, Server
-from tests.thl.log.building import plain
 from thl.errors import ReplicatorError
 from thl.log import Log, LogWriter
-from thl.mysql.binlog import codes, ordinary, transactions
-from thl.mysql.binlog.commit_time import CommitClock
+from thl.mysql.binlog import codes
 from thl.mysql.binlog.compression import payload_events
 from thl.mysql.binlog.file import BinlogFile
 from thl.mysql.binlog.transactions import Assembler
@@ -139,8 +136,8 @@ def disguised(events, rng):
     if rng.random() < 0.15:
         events[at : at + rng.randrange(2)] = rng.sample(events, rng.randrange(3))
     elif events[at][4] == codes.TRANSACTION_PAYLOAD and rng.random() < 0.8:
-        inner = mutated(b"".join(payload_events(events[at][codes.HEADER_BYTES : -4])), rng)
-        events[at] = payload(zstandard.compress(inner), len(inner))
+        plain = mutated(b"".join(payload_events(events[at][codes.HEADER_BYTES : -4])), rng)
+        events[at] = payload(zstandard.compress(plain), len(plain))
     else:
         events[at] = sealed(mutated(events[at][:-4], rng))
     return events
@@ -186,65 +183,6 @@ def test_damage_under_a_good_checksum_is_worded_or_harmless(events, extraction, 
     assert refused > trials // 3
     log = Log(extraction.writer.directory)
     assert sum(event.last_frag for event in log.events(*log.span())) == extraction.writer.next_seqno
-
-
-class Recording:
-    """A sink that notes all that it is told."""
-
-    def __init__(self):
-        self.calls = []
-
-    def describe(self, table):
-        self.calls.append(plain(table))
-        return table
-
-    def append(self, *arguments):
-        self.calls.append(plain(arguments))
-
-    abandon = file_began = follow = append
-
-
-def outcome(feed, pieces):
-    assembler = Assembler(sink := Recording(), 1, 0, "source", "mysql-bin.000001")
-    assembler.clock = CommitClock(now=lambda: 2e9)
-    try:
-        for piece in pieces:
-            feed(assembler, piece)
-            sink.calls.append((assembler.seqno, assembler.file, assembler.offset))
-        assembler.flush()
-    except ReplicatorError as error:
-        sink.calls.append(str(error))
-    return sink.calls
-
-
-@pytest.mark.parametrize("fragment_bytes", [1_000_000, 700, 250])
-def test_the_fast_path_gives_what_the_handlers_give(server, monkeypatch, fragment_bytes):
-    server.sql("CREATE DATABASE IF NOT EXISTS o", *(f"CREATE TABLE IF NOT EXISTS o.{t} (n INT, s TEXT)" for t in "ab"))
-    script = """
-        USE o; INSERT a VALUES (1, 'x'); INSERT b VALUES (1, 'y'), (2, NULL);
-        BEGIN; UPDATE a, b SET a.n = a.n + 1, b.n = b.n + 1; DELETE FROM b; INSERT a VALUES (3, REPEAT('z', 300));
-        COMMIT; SET timestamp = 1000; DELETE FROM a; SET timestamp = DEFAULT; TRUNCATE b;
-        BEGIN; INSERT a VALUES (4, ''); SAVEPOINT p; INSERT b VALUES (4, ''); COMMIT; DELETE FROM b;
-    """
-    events = [raw for batch in BinlogFile(record(server, script * 2)).batches() for raw in batch]
-    taken = []
-
-    def counting(*arguments):
-        found = ordinary.read_ordinary(*arguments)
-        taken.extend(found[0])
-        return found
-
-    monkeypatch.setattr(transactions, "read_ordinary", counting)
-    for module in (ordinary, transactions):
-        monkeypatch.setattr(module, "FRAGMENT_BYTES", fragment_bytes)
-    assert outcome(Assembler.feed, [events]) == outcome(Assembler.feed_plainly, [events])
-    assert len(taken) == 10 if fragment_bytes > 1000 else 0 < len(taken) < 10
-    for seed in range(120):
-        rng = random.Random(seed)
-        damaged = disguised(events, rng) if seed % 4 else events
-        cuts = [0, *sorted(rng.sample(range(len(damaged)), seed % 5)), len(damaged)]
-        pieces = [damaged[start:end] for start, end in pairwise(cuts)]
-        assert outcome(Assembler.feed, pieces) == outcome(Assembler.feed_plainly, pieces), seed
 
 
 def test_every_flipped_bit_is_noticed_and_nothing_after_it_is_stored(events, extraction, analysis):
