@@ -34,7 +34,7 @@ class Pace:
 
     def parts_for(self, name: Name, rows: int) -> int:
         """Into how many parts to cut a piece of so many rows, for loaders to take at once."""
-        return max(1, math.ceil(rows * self._row_bytes.get(name, 0) / _PART_BYTES))
+        return max(1, min(rows, math.ceil(rows * self._row_bytes.get(name, 0) / _PART_BYTES)))
 
     def planned(self, rows: int) -> None:
         if self._rate:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from replicator.copy.inventory import is_wanted
 from replicator.copy.state import CopyState, Patterns
 from replicator.rules.filters import TargetFilter
 from thl.mysql.sql import Name
@@ -27,8 +28,7 @@ class Scope:
     def _passes(self, patterns: Patterns, name: Name) -> bool:
         if patterns not in self._filters:
             self._filters[patterns] = TargetFilter(*patterns, fold_case=self._folds_case)
-        passing = self._filters[patterns]
-        return passing.wants(*name) if name.name else passing.wants_schema(name.schema)
+        return is_wanted(name, self._filters[patterns])
 
     def wants(self, name: Name) -> bool:
         return any(self._passes(patterns, name) for patterns in self.patterns)

@@ -1,12 +1,12 @@
 import secrets
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
 from tests.support.compare import difference
 from tests.support.product import mysql_service
 from tests.support.proxy import Proxy
-from tests.support.running import log_of, running
+from tests.support.running import log_of, running, trepctl_attempt
 from tests.support.servers import VERSIONS, Server
 from tests.support.waiting import wait_until
 
@@ -49,8 +49,9 @@ class Copy:
         """The running service, stopped short of sending that text."""
         proxy.hold_at, proxy.holding = text.encode(), False
         with running(self.service, state=None) as process:
-            wait_until(lambda: proxy.holding or process.poll() is not None or "ERROR" in log_of(self.service))
-            assert proxy.holding, log_of(self.service)
+            with suppress(AssertionError):
+                wait_until(lambda: proxy.holding or process.poll() is not None or "ERROR" in log_of(self.service))
+            assert proxy.holding, log_of(self.service) + trepctl_attempt(self.service, "qs").stdout
             yield process
         proxy.hold_at = None
 

@@ -11,6 +11,7 @@ from replicator.copy.json_shapes import DocumentPacker
 from replicator.copy.keys import KeyColumn
 from replicator.copy.objects import generated
 from replicator.copy.order import in_copy_order
+from replicator.copy.pace import Pace
 from replicator.copy.pieces import as_rows
 from replicator.copy.row_images import rows_header, table_of
 from replicator.rules.foreign_keys import ForeignKey
@@ -91,3 +92,9 @@ def test_a_parent_comes_before_its_child_or_shares_its_view():
         for key in keys:
             shared = any(group.whole and {key.child, key.parent} <= {t.name for t in group.tables} for group in groups)
             assert shared or order.index(key.parent) < order.index(key.child)
+
+
+def test_a_piece_of_one_huge_row_is_one_part():
+    pace, table = Pace(None, 32, lambda: None), Listed(Name("shop", "film"), "BASE TABLE", "INNODB", 10**6)
+    pace.measured(table.name, 10, 10**9, 1)
+    assert pace.parts_for(table.name, pace.rows_for(table)) == 1

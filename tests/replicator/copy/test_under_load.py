@@ -3,12 +3,15 @@
 import json
 import os
 import random
+import threading
 import time
 from collections import Counter
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from appliers.kafka.consumer import Reader
 from tests.replicator.copy.workload import Workload
 from tests.support.kafka import MockKafka
 from tests.support.running import log_of, running, settle, status, trepctl
@@ -118,7 +121,7 @@ def replayed(lines, table):
             rows[change["before"]["id"], change["before"]["n"], change["before"]["code"]] -= 1
         if change["after"]:
             rows[change["after"]["id"], change["after"]["n"], change["after"]["code"]] += 1
-        assert not -rows if change["op"] == "d" else True
+        assert change["op"] != "d" or not -rows, (change, -rows)
     return {row: count for row, count in rows.items() if count}
 
 
@@ -137,9 +140,34 @@ def test_a_streams_copies_and_changes_replay_to_the_sources_rows(copy):
     assert replayed(lines, "item") == dict.fromkeys(copy.sql("SELECT id, n, code FROM item"), 1)
 
 
+@contextmanager
+def followed(service):
+    """All changes of its Kafka target, once the block has ended. They are read all along: the mock keeps only 5 MB."""
+    target, lines, stop = service.sections["targets.events"], [], threading.Event()
+
+    def read(position):
+        with Reader(target["brokers"], target["topic"], position=position) as reader:
+            lines.extend(map(json.dumps, reader.changes()))
+            return reader.position
+
+    def follow(position):
+        while not stop.wait(1):
+            position = read(position)
+        return position
+
+    with ThreadPoolExecutor() as pool:
+        following = pool.submit(follow, read(None))
+        try:
+            yield lines
+            service.catch_up()
+        finally:
+            stop.set()
+        read(following.result())
+
+
 @pytest.mark.full
 def test_a_later_copy_to_kafka_goes_on_after_a_kill_at_four_fifths_and_replays_to_the_sources_rows(copy):
-    load, rows = Workload(copy, SEED), 10_000  # the mock keeps 5 MB of a partition
+    load, rows = Workload(copy, SEED), 10_000
     copy.fill("large", rows, "(id INT PRIMARY KEY, n INT, note VARCHAR(200))")
     copy.sql("ALTER TABLE large DROP note, ADD code INT")
     service = copy.service
@@ -152,14 +180,12 @@ def test_a_later_copy_to_kafka_goes_on_after_a_kill_at_four_fifths_and_replays_t
         service.catch_up()
         events["do"] += [f"{copy.schema}.{table}" for table in ("item", "twin", "large")]
         service.save()
-        with load.busy():
+        with followed(service) as lines, load.busy():
             with copy.held(copy.to_source, "`id` > 8000"):
                 wait_until(lambda: "large: loading, 8,000" in trepctl(service, "qs"))
                 copy.sql("UPDATE large SET id = 50000 - id WHERE id < 9", "UPDATE large SET id = -id WHERE id = 9999")
             with running(service):
                 settle(service)
-        service.catch_up()
-        lines = service.output("replicator", "consume").splitlines()
     read = [each for each in map(json.loads, lines) if each["op"] == "r" and each["source"]["table"] == "large"]
     assert len(read) == rows + 7  # each once. Eight moved beyond the frontier, and one within it
     for table in ("item", "large"):
