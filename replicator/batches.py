@@ -54,6 +54,8 @@ class BatchReader:
             size += _size_of_frame(frame)
             if _is_alone(frame) or (fresh and frame is fresh[-1].frame):  # the files are unlikely to have more
                 break
+            if size >= BATCH_BYTES and events[-1].is_copy:  # it has nothing to merge, and is in key order
+                break
         self._last_size, self._last_read_at, self._last_cpu_s = size, time.monotonic(), time.process_time()
         if position is None:
             return None

@@ -33,6 +33,7 @@ class Change(TypedDict):
     """An object of the `json` format."""
 
     seqno: int
+    copy: NotRequired[int]
     index: int
     last: bool
     op: Literal["c", "u", "d", "r", "ddl", "query"]

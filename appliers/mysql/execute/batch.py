@@ -39,7 +39,7 @@ def gather_shareable(writer: Writer, events: Sequence[Event], start: int) -> int
         event = events[index]
         if event.fragno or not event.last_frag or (event.metadata and _NOT_SHARED & event.metadata.keys()):
             return index - start
-        if event.metadata and "snapshot" in event.metadata and index > start:  # a loader may take it
+        if event.metadata and event.is_copy and index > start:  # a loader may take it
             return index - start
         if event.changes:
             its_origins = origins_of(event) if event.metadata else ()

@@ -70,8 +70,8 @@ class Loaders:
         self._used_at = self._paused_until = 0.0
 
     def takes(self, event: Event) -> bool:
-        writer, metadata = self._writer, event.metadata or {}
-        if "snapshot" not in metadata or "whole_table" in metadata or event.fragno or not event.last_frag:
+        writer = self._writer
+        if not event.is_copy or "whole_table" in (event.metadata or ()) or event.fragno or not event.last_frag:
             return False
         if self._most < 2 or writer.conflicts.possible or time.monotonic() < self._paused_until:
             return False
