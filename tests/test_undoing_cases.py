@@ -36,7 +36,9 @@ KILLS = 1
 # What the log cannot undo, with words from the refusal.
 REFUSED = {
     **dict.fromkeys(["image-minimal", "image-minimal-defaults", "image-noblob", "image-partial-json"], "partial image"),
-    **dict.fromkeys(["transactions-myisam-mixed", "transactions-other-engines"], "cannot roll back"),
+    **dict.fromkeys(
+        ["transactions-myisam-mixed", "transactions-savepoint-names", "transactions-other-engines"], "cannot roll back"
+    ),
     **dict.fromkeys(["types-mariadb-system-versioning", "ddl-mariadb-versioning-alter"], "system-versioned"),
 }
 # Their deletes cascade. A rewind refuses, and an undo names the tables, unless the source logs cascaded rows.

@@ -229,7 +229,7 @@ class Undo:
     def text(self) -> Iterator[bytes]:
         """Step 4: the script in pieces, in UTF-8."""
         options, out, seqnos = self._options, script.Script(), self._choice.seqnos
-        unchecked = {name for key in self._unchecked for name in (key.child, key.parent)}
+        unchecked = {Name(*name) for key in self._unchecked for name in (key.child, key.parent)}
         body = Body(out, unchecked, self._server_id, as_events=options.as_events)
         self._resources.callback(body.close)
         body.write(self._to_undo())

@@ -87,5 +87,5 @@ class TableStatements:
     def _build(self, action: int, bitmaps: bytes, changed: int, checks_keys: bool) -> Shape:
         if self._as_events:
             return Events(self._table, action, bitmaps, changed, checks_keys, self._server_id)
-        kind: type[Shape] = {INSERT: Deletes, UPDATE: Updates, DELETE: Inserts}[action]
+        kind = Updates if action == UPDATE else Deletes if action == INSERT else Inserts
         return kind(self._table, action, bitmaps, changed, checks_keys)
