@@ -48,10 +48,10 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.demo: pyproject.toml thl/mysql/binlog/_compiled.c | $(BIN)/pip
+$(VENV)/.demo: pyproject.toml $(wildcard thl/mysql/*/*.c) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[demo]'
 	@touch $@
 
-$(VENV)/.dev: pyproject.toml thl/mysql/binlog/_compiled.c | $(BIN)/pip
+$(VENV)/.dev: pyproject.toml $(wildcard thl/mysql/*/*.c) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$(EXTRAS)]'
 	@touch $@

@@ -88,7 +88,7 @@ class Field:
         call = scope.call(partial(literal, self.column, dialect=self._dialect), variable)
         if code in t.STRINGS and self.column.charset in _LIKE_ASCII:
             is_plain = scope.call(_PLAIN.fullmatch, variable).expression
-            return [Hole(f"""(b"'" + {variable} + b"'" if {is_plain} else {call.expression})""")]
+            return [Hole(f"""(b"'" + {variable} + b"'" if {is_plain} else {call.expression})""", shows=variable)]
         return [call]
 
     def _labels(self, value: int) -> bytes:

@@ -232,6 +232,8 @@ class Undo:
         unchecked = {Name(*name) for key in self._unchecked for name in (key.child, key.parent)}
         body = Body(out, unchecked, self._server_id, as_events=options.as_events)
         self._resources.callback(body.close)
+        if self._conflicts and not any(self._to_undo()):
+            raise ReplicatorError("There is nothing to undo: -skip-conflicts has left every row out.")
         body.write(self._to_undo())
 
         span = f"seqno {seqnos[0]}" if len(seqnos) == 1 else f"the chosen changes of seqno {seqnos[0]} to {seqnos[-1]}"

@@ -1,7 +1,7 @@
 """The SQL for rows of one table that had the same action, and in which the same columns changed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Final, TypeAlias
 
@@ -11,7 +11,7 @@ from replicator.tools.undo.tables import TableToday
 from thl.declared import SET_NULL, Reference
 from thl.events import DELETE, INSERT, UPDATE, Rows
 from thl.mysql.binlog.writer import rows_statement
-from thl.mysql.rows import row_reader
+from thl.mysql.rows.filler import Filler, filler
 from thl.mysql.rows.inverse import SameChange, inverted
 from thl.mysql.rows.template import Hole, Scope, Template, joined
 from thl.mysql.sql.quoting import quote
@@ -71,11 +71,8 @@ class Shape(ABC):
         return [key[0].value(scope, "new") if self._number else self._key_match(), rest]
 
     @cached_property
-    def _reader(self) -> Callable[[bytes, int], list[Found]]:
-        logged, result = self._table.logged, "(" + ", ".join(map(self._scope.expression, self._parts())) + ")"
-        if self._action == UPDATE:
-            return SameChange(logged, self._bitmaps, self._changed).reader(result, self._scope.names)
-        return row_reader(logged, self._action, self._bitmaps, result, self._scope.names)
+    def _reader(self) -> Filler:
+        return filler(self._table.logged, self._action, self._bitmaps, self._changed, self._parts(), self._scope)
 
     def _where(self, keys: Sequence[bytes], rests: Sequence[bytes]) -> bytes:
         """The condition that holds for just these rows."""
@@ -181,7 +178,8 @@ class Events(Shape):
         self, table: TableToday, action: int, bitmaps: bytes, changed: int, checks_keys: bool, server_id: int
     ) -> None:
         super().__init__(table, action, bitmaps, changed, checks_keys)
-        self._server_id, self._opposite_bitmaps, self._image = server_id, bitmaps, "d[row:p]"
+        self._server_id, self._opposite_bitmaps = server_id, bitmaps
+        self._image: Template = [Hole("d[row:p]", shows="new")]
         if action == UPDATE:
             change = SameChange(table.logged, bitmaps, changed)
             self._opposite_bitmaps, self._image = change.opposite(whole=not table.key)
@@ -208,7 +206,7 @@ class Events(Shape):
         yield self._as_event(rows._replace(action=action, data=b"".join(images)))
 
     def _parts(self) -> list[Template]:
-        return [*super()._parts(), [Hole(self._image)]]
+        return [*super()._parts(), self._image]
 
     def _as_event(self, rows: Rows) -> Step:
         return Step(rows_statement([rows], {rows.table: 1}, rows.table.family, self._server_id), b"ROW_COUNT() >= 0")

@@ -10,6 +10,7 @@ from thl.events import DELETE, INSERT, UPDATE, Rows
 from thl.mysql.rows.decoder import assignments, value_loop
 from thl.mysql.rows.images import split
 from thl.mysql.rows.layout import CACHED_SHAPES, header, image_loop, images_start, walk, walk_values
+from thl.mysql.rows.template import Hole, Template
 from thl.tables import Table
 
 _OPPOSITE: Final = {INSERT: DELETE, UPDATE: UPDATE, DELETE: INSERT}
@@ -97,20 +98,21 @@ class SameChange:
                 body += ["start = p", f"p += at{n + 1} - at{n}", f"if d[start:p] != {before}: return []"]
         return value_loop(table, [*body, f"add({result})"], names)
 
-    def opposite(self, *, whole: bool) -> tuple[bytes, str]:
-        """The bitmaps of the opposite event, and the expression for `reader` that gives each of its rows.
+    def opposite(self, *, whole: bool) -> tuple[bytes, Template]:
+        """The bitmaps of the opposite event, and the template of each of its rows.
 
         Unless `whole`, that event sets only the changed columns.
         """
+        before = Hole("d[nulls:p]", shows="new")
         if whole:
-            return self._bitmaps, "d[nulls:p] + d[row:nulls]"
+            return self._bitmaps, [before, Hole("d[row:nulls]", shows="old")]
         places = [n for n, run in enumerate(self._runs) if self._is_changed(run[0][1])]
         nulls = "".join(f"{1 << bit} if at{n} == at{n + 1} else 0, " for bit, n in enumerate(places))
-        parts = ["d[nulls:p]", f"sum(({nulls})).to_bytes({(len(places) + 7) >> 3}, 'little')"]
+        parts = [f"sum(({nulls})).to_bytes({(len(places) + 7) >> 3}, 'little')"]
         parts += [f"d[at{n}:at{n + 1}]" for n in places]
         width = (len(self._table.columns) + 7) >> 3
         bitmaps = self._bitmaps[:-width] + self._changed.to_bytes(width, "little")
-        return bitmaps, f"b''.join(({', '.join(parts)}))"
+        return bitmaps, [before, Hole(f"b''.join(({', '.join(parts)}))", shows="changed")]
 
     def _is_changed(self, index: int) -> bool:
         return bool(self._changed >> index & 1)

@@ -82,7 +82,7 @@ def old_fraction_digits(table: Table, index: int) -> int:
     return int(declared[1] or 0)
 
 
-def _prefix_bytes(column: Column) -> int:
+def prefix_bytes(column: Column) -> int:
     """Of the length before the value, or 0 for a value of fixed size."""
     if column.type in (t.STRING, t.VARCHAR, t.VAR_STRING, t.VARCHAR_COMPRESSED):
         return 1 if column.meta < 256 else 2
@@ -151,7 +151,7 @@ def walk_values(
         if nullable and ahead:
             yield f"p += {ahead}"
             ahead = 0
-        if prefix := _prefix_bytes(table.columns[i]):
+        if prefix := prefix_bytes(table.columns[i]):
             length = " | ".join(f"d[{at(ahead + k)}]" + (f" << {8 * k}" if k else "") for k in range(prefix))
             line, end = use(i, Span(at(ahead), at(ahead + prefix), "q")), f"{ahead + prefix} + ({length})"
             lines, ahead = [f"q = p + {end}", line, "p = q"] if line else [f"p += {end}"], 0

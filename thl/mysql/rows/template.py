@@ -10,6 +10,10 @@ _WHOLE_NUMBERS: Final = frozenset({*t.INTEGER_BYTES, t.YEAR, t.BIT, t.ENUM, t.SE
 class Hole(NamedTuple):
     expression: str  # Python, over the variables of `thl.mysql.rows.row_reader`
     conversion: bytes = b"%b"
+    # For `thl.mysql.rows.filler`, which can fill these without Python: the variable whose plain literal this is, the
+    # side whose whole image it is, or "changed" for the image of the old values that changed.
+    shows: str = ""
+    branches: "tuple[Template, bytes] | None" = None  # what it is for a value of that variable, and for NULL
 
 
 Template: TypeAlias = list[bytes | Hole]
@@ -18,11 +22,11 @@ Template: TypeAlias = list[bytes | Hole]
 def plain_literal(code: int, variable: str) -> Template | None:
     """The literal of a value that is not NULL, if its type is one whose text needs no escapes and no call."""
     if code in _WHOLE_NUMBERS:
-        return [Hole(variable, b"%d")]
+        return [Hole(variable, b"%d", variable)]
     if code == t.NEWDECIMAL:
-        return [Hole(f"{variable}.encode()")]
+        return [Hole(f"{variable}.encode()", shows=variable)]
     if code in t.TEMPORALS:
-        return [b"'", Hole(f"{variable}.encode()"), b"'"]
+        return [b"'", Hole(f"{variable}.encode()", shows=variable), b"'"]
     return None
 
 
@@ -52,4 +56,5 @@ class Scope:
         return f"{self.name(form)} % ({values})"
 
     def unless_null(self, variable: str, template: Template, if_null: bytes) -> Template:
-        return [Hole(f"({self.name(if_null)} if {variable} is None else {self.expression(template)})")]
+        expression = f"({self.name(if_null)} if {variable} is None else {self.expression(template)})"
+        return [Hole(expression, shows=variable, branches=(template, if_null))]

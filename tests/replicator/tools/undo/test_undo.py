@@ -136,6 +136,13 @@ def test_one_changed_row_among_many_fails_their_statement(scene, form):
         assert scene.rows() == left
 
 
+def test_leaving_every_row_out_is_no_success(scene):
+    mark = scene.mark()
+    scene.sql("UPDATE item SET price = 0", "UPDATE item SET price = 1")
+    done = scene.undo(mark, "-skip-conflicts")
+    assert (done.returncode, done.stdout, "left every row out" in done.stderr) == (1, "", True)
+
+
 def test_a_script_that_is_cut_short_changes_nothing(scene):
     mark = scene.mark()
     scene.sql("DELETE FROM item")

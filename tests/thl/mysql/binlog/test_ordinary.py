@@ -139,4 +139,5 @@ def test_the_package_builds_with_a_compiler_or_without(tmp_path, monkeypatch, co
     monkeypatch.setenv("CC", compiler)
     wheel = build_wheel(tmp_path)
     assert tag in wheel.name
-    assert ("thl/mysql/binlog/_compiled.abi3.so" in zipfile.ZipFile(wheel).namelist()) == (compiler == "cc")
+    modules = {"thl/mysql/binlog/_compiled.abi3.so", "thl/mysql/rows/_filler.abi3.so"}
+    assert modules.intersection(zipfile.ZipFile(wheel).namelist()) == (modules if compiler == "cc" else set())

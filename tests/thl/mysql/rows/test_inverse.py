@@ -8,6 +8,7 @@ from thl.events import DELETE, INSERT, UPDATE, Rows
 from thl.mysql.rows import ABSENT, decode, images_start
 from thl.mysql.rows import types as t
 from thl.mysql.rows.inverse import SameChange, changed_columns, inverted, row_images, with_rows
+from thl.mysql.rows.template import Scope
 from thl.tables import Column, Family, Table
 
 
@@ -43,7 +44,7 @@ def test_the_inverse_has_the_opposite_changes_in_the_opposite_order(action):
 
 
 def test_an_update_is_compared_and_narrowed_by_column():
-    chance = random.Random(3)
+    chance, scope = random.Random(3), Scope()
     for _ in range(60):
         rows = random_event(chance, UPDATE)
         pairs, start, width = list(decode(rows)), images_start(rows), len(rows.table.columns)
@@ -60,6 +61,6 @@ def test_an_update_is_compared_and_narrowed_by_column():
         assert bool(same.reader("1", {})(rows.data, start)) == (len(set(wanted)) == 1)
         for whole in (True, False) if changed else ():
             bitmaps, image = same.opposite(whole=whole)
-            opposite = rows._replace(data=bitmaps + same.reader(image, {})(one, start)[0])
+            opposite = rows._replace(data=bitmaps + same.reader(scope.expression(image), scope.names)(one, start)[0])
             restored = tuple(value if whole or changed >> i & 1 else ABSENT for i, value in enumerate(old))
             assert list(decode(opposite)) == [(new, restored)]
