@@ -25,6 +25,8 @@ _ITEM: Final = replace(_UNNAMED, columns=(_UNNAMED.columns[0]._replace(name="id"
 
 
 class ApplierContract(ABC):
+    """The tests of one applier. A subclass says how to make it, and how to read its target."""
+
     exactly_once: ClassVar[bool] = False  # rows are stored together with their checkpoint, so none comes twice
     fences: ClassVar[bool] = False  # of two appliers of one target, only one can write
 

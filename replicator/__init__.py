@@ -1,1 +1,1 @@
-"""The running service: config, extraction, schema history and the loops that feed each target."""
+"""The service: its config, its stages from the source to each target, and the tools that run beside it."""

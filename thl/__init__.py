@@ -1,1 +1,1 @@
-"""The event model, the row-image codec and the history log files. Knows nothing of servers or config."""
+"""The event model, the history log's files, and MySQL's formats and client. It knows nothing of a service."""

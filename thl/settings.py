@@ -19,6 +19,8 @@ _LONGEST = 100 * 365 * 86400
 
 
 class Settings(BaseModel):
+    """One table of the config. It refuses unknown keys, and its errors never show a value."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True)
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from replicator.config import Config, MySQLSource
+from replicator.config import Config
 from replicator.config.samples import config_text
 from thl.errors import ReplicatorError
 from thl.mysql.client.login import Login
@@ -17,11 +17,7 @@ def reversed_config(config: Config, name: str, thl_dir: Path | None) -> tuple[Pa
     """Its file, beside the config's own, and its text. It starts where the target's binlog ends at its first run."""
     target = config.replica_named(name, "--reverse")
     assert target.replica
-    if not isinstance(config.source, MySQLSource):
-        raise ReplicatorError(
-            f"This service follows {config.source.url}, so it has no login for the source. Write the way back with "
-            "`replicator init --source ... --target ... --start current`."
-        )
+    source = config.mysql_source("Write the way back with `replicator init --source ... --target ... --start current`.")
     if target.rules:
         raise ReplicatorError(
             f"Target {name} has rules that change its tables, so no way back could restore the source's."
@@ -40,7 +36,7 @@ def reversed_config(config: Config, name: str, thl_dir: Path | None) -> tuple[Pa
             "dir": thl_dir.absolute() if thl_dir else thl.dir.with_name(thl.dir.name + _SUFFIX),
             "key_file": thl.key_file,
         },
-        "targets.replica": {**_login_keys(config.source), **own_keys},
+        "targets.replica": {**_login_keys(source), **own_keys},
     }
     return config.path.with_name(f"{service}.toml"), config_text(tables)
 

@@ -9,7 +9,6 @@ from typing import Final
 
 from pydantic import ValidationError
 
-from thl.errors import ReplicatorError
 from thl.mysql.bookkeeping import state_schema
 from thl.mysql.client.errors import FAILURES
 from thl.mysql.client.login import Login, connect
@@ -27,7 +26,7 @@ def free_service_name(folder: Path, target: Mapping[str, object] | None) -> str:
     the target cannot be asked or written yet, that is left to the service, which refuses another's checkpoint.
     """
     taken = set(map(state_schema, _configured(folder)))
-    with suppress(ValidationError, ReplicatorError, *FAILURES):
+    with suppress(ValidationError, *FAILURES):
         if target:
             keys = {key: value for key, value in target.items() if value is not None and key != "shared"}
             with connect(Login.model_validate(keys)) as connection:

@@ -37,13 +37,10 @@ class Requests:
 
 
 def source_settings(config: Config) -> MySQLSource:
-    if not isinstance(config.source, MySQLSource):
-        raise ReplicatorError(
-            f"A copy reads the source itself. This service follows {config.source.url}, and has no login for the "
-            "source: no host, user or password under [source]. Give this target a service of its own, with that login "
-            'and start = "snapshot". For a few rows, `trepctl check -repair -source-conf FILE` prints the SQL.'
-        )
-    return config.source
+    return config.mysql_source(
+        "A copy reads the source itself. Give this target a service of its own, with that login and "
+        'start = "snapshot". For a few rows, `trepctl check -repair -source-conf FILE` prints the SQL.'
+    )
 
 
 def connect_to(config: Config, identity: str | None) -> Source:

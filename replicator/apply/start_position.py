@@ -23,7 +23,7 @@ class Joining:
     config: Config
     target: TargetConfig
     thl: Log
-    tip: LogEnd
+    log_end: LogEnd
     wait_for: Callable[[Callable[[], object]], None]
 
     def checkpoint(self, applier: Applier) -> Checkpoint:
@@ -38,7 +38,7 @@ class Joining:
         return self._resumed(stored) if stored else self._first()
 
     def _resumed(self, stored: Checkpoint) -> Checkpoint:
-        self.wait_for(lambda: self.tip.caught_up or self.thl.span()[1] >= stored.seqno)
+        self.wait_for(lambda: self.log_end.caught_up or self.thl.span()[1] >= stored.seqno)
         if (high := self.thl.span()[1]) < stored.seqno:
             raise RetryableError(
                 f"Its checkpoint is at seqno {stored.seqno}, and the source has given only {high}. "
@@ -58,7 +58,7 @@ class Joining:
             self.wait_for(lambda: not self._end().position.in_snapshot)
             return lacking_everything(self._end())
         admission.admit(self.config, self.target, self.thl, None)
-        if self.tip.taken_over and (low or stored_baseline(self.thl) is not None):
+        if self.log_end.taken_over and (low or stored_baseline(self.thl) is not None):
             raise ReplicatorError(
                 "This process took over from another leader, and finds no checkpoint of this target, so the target "
                 f"may lack changes from before seqno {low} of this THL. Go back to the old leader, or accept the gap "

@@ -260,6 +260,14 @@ class Config:
             raise ReplicatorError(f"Choose a MySQL target with {flag}: {', '.join(names) or 'this service has none'}.")
         return self.targets[name]
 
+    def mysql_source(self, advice: str = "Name a copy of the upstream's config with -source-conf.") -> MySQLSource:
+        """For a job that must log in to the source. `advice` says how to do it behind a relay."""
+        if isinstance(self.source, ThlSource):
+            raise ReplicatorError(
+                f"This service follows {self.source.url}, so it has no login for the source. {advice}"
+            )
+        return self.source
+
     def logins(self) -> list[Login]:
         """To the source, unless it is another replicator, and to each MySQL target."""
         source: list[Login] = [self.source] if isinstance(self.source, MySQLSource) else []

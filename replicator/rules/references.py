@@ -26,6 +26,8 @@ _NO_ALIASES: Final = NOT_ALIASES | _NO_NAMES | {"INTO", "END", "PROCEDURE", "OFF
 
 
 class Role(Enum):
+    """What a name stands for, as its place in the statement tells."""
+
     SCHEMA = auto()
     TABLE = auto()  # or a view or sequence
     PARENT = auto()  # a table after REFERENCES, by default in its child's schema

@@ -50,10 +50,11 @@ class Steps:
     ) -> None:
         self._target, self._applier, self._thl, self._history = target, applier, thl, history
         self.plans = plans = target.plans(self._folds_case)
-        self._replica = replica = applier.replica(target.settings)
+        replica = applier.replica(target.settings)
         self._source = SourceTables(history, plans)
         self._guard = RowGuard(plans, self._source, settle)
-        self.catalogue = TargetCatalogue(replica.login) if replica and (plans.wanted or plans.rules) else None
+        self._asked = TargetCatalogue(replica.login) if replica else None  # even a plain target is, at a table swap
+        self.catalogue = self._asked if plans.wanted or plans.rules else None
         self.shared: SharedDdl | None = None
         if replica and plans.rules.shared:
             self.shared = SharedDdl(applier.target.service, replica, plans, applier.flush)
@@ -63,8 +64,7 @@ class Steps:
         applier, plans, catalogue, code_at = self._applier, self.plans, self.catalogue, self._history.stored_code_at
         name, rules, is_database = self._target.name, plans.rules, applier.replays_rollbacks
         has_table_rules = bool(rules.tables or rules.shared)
-        asked = TargetCatalogue(self._replica.login) if self._replica else None
-        online = OnlineChanges(name, plans, self._source, self._thl, asked, is_database=is_database)
+        online = OnlineChanges(name, plans, self._source, self._thl, self._asked, is_database=is_database)
         queries = Queries(plans, code_at) if applier.takes_queries() else None
         if queries:
             yield queries.note
@@ -89,7 +89,7 @@ class Steps:
             rows = ReshapeRows(plans, self._plan_of, catalogue)
             yield Statements(rows.note, online.statement, guard, KeptRows(plans, catalogue), last)
             yield rows
-        elif self._replica:
+        elif self._asked:
             yield Statements(online.statement)
         if not applier.takes_passwords and not plans.wanted.names_schema("mysql"):
             yield without_secrets

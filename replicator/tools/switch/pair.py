@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from appliers.interface import Checkpoint
-from replicator.config import Config, MySQLSource, TargetConfig, load
+from replicator.config import Config, TargetConfig, load
 from replicator.source.server import Source
 from replicator.tools.switch.journal import Journal
 from replicator.tools.switch.site import Site
@@ -39,12 +39,7 @@ def choose_target(config: Config, name: str | None, journal: Journal | None) -> 
 
 def choose_source(config: Config, upstream: Path | None, journal: Journal | None, ask: Ask) -> Login:
     """After a failover, the server that extraction reads. A switch that was cut short must not need the service."""
-    source = (load(upstream) if upstream else config).source
-    if not isinstance(source, MySQLSource):
-        raise ReplicatorError(
-            f"This service follows {source.url}, so it has no login for the source. "
-            "Name a copy of the upstream's config with -source-conf."
-        )
+    source = (load(upstream) if upstream else config).mysql_source()
     address = journal.source if journal else ask("status")["pipelineSource"]
     return next((login for login in source.logins() if login.address == address), source)
 

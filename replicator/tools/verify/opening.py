@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from replicator.apply.copy_requests import connect_to
-from replicator.config import Config, MySQLSource
+from replicator.config import Config
 from replicator.config.model import TargetConfig
 from replicator.source.server import Source
 from replicator.tools.preflight import needs
@@ -15,23 +15,16 @@ from thl.errors import ReplicatorError
 
 def mysql_targets(config: Config, name: str | None) -> list[TargetConfig]:
     """The one with that name, or else all."""
-    targets = {each.name: each for each in config.targets.values() if each.replica}
-    if not targets:
+    if not config.replicas:
         raise ReplicatorError(f"Service {config.service} has no MySQL target to compare. Run this where one is.")
-    if name and name not in targets:
-        raise ReplicatorError(f"Choose a MySQL target with -target: {', '.join(targets)}.")
-    return [targets[name]] if name else list(targets.values())
+    return [config.replica_named(each) for each in ([name] if name else config.replicas)]
 
 
 def open_servers(
     stack: ExitStack, config: Config, upstream: Config, target: TargetConfig, tables: list[str]
 ) -> tuple[Source, tuple[Side, Side]]:
     """`upstream` is the config of the service that reads the binlog."""
-    if not isinstance(upstream.source, MySQLSource):
-        raise ReplicatorError(
-            f"This service follows {upstream.source.url}, so it has no login for the source. "
-            "Name a copy of the upstream's config with -source-conf."
-        )
+    upstream.mysql_source()  # raises behind a relay
     assert target.replica
     theirs = Side("target", target.replica.login, stack)
     checkpoint = theirs.checkpoint(target, config.service)
