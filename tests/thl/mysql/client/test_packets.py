@@ -16,8 +16,8 @@ def framed(payload):
 def test_payloads_come_whole_however_the_link_cuts_them(seed):
     rng = random.Random(seed)
     payloads = [rng.randbytes(rng.choice([0, 1, 3, 4, 5, 300])) for _ in range(50)]
-    if seed < 3:
-        payloads.insert(20, bytes([seed]) * (FULL - 1 + seed))
+    if seed < 5:
+        payloads.insert(20, rng.randbytes([FULL - 1, FULL, FULL + 1, 2 * FULL, 2 * FULL + 9][seed]))
     data, splitter, found, at = b"".join(map(framed, payloads)), PacketSplitter(), [], 0
     while at < len(data):
         size = rng.choice([1, 2, 5, 700, len(data) // 9])
