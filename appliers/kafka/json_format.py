@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 
-import orjson
-
 from appliers.kafka.formats import BY_KEY, Format, Record
 from appliers.kafka.settings import KafkaSettings
 from appliers.kafka.stamp import stamp_header
 from appliers.kafka.topics import Topic
-from appliers.stream.changes import Changes, Envelope
+from appliers.stream.changes import Changes, Envelope, to_json
 from appliers.stream.columns import columns_of
 from thl.errors import ReplicatorError
 from thl.events import Event, Rows
@@ -29,8 +27,8 @@ class JsonFormat(Format[Keyed]):
     def pieces(self, event: Event) -> Iterator[Keyed]:
         for envelope in self._changes.of(event):
             source = envelope["source"]
-            key = _dump({"db": source["db"], "table": source["table"], "key": envelope.pop("key", None)})
-            value = _dump(envelope)
+            key = to_json({"db": source["db"], "table": source["table"], "key": envelope.pop("key", None)})
+            value = to_json(envelope)
             if len(key) + len(value) > self._room:
                 raise ReplicatorError(
                     f"A change to {source['db']}.{source['table']} takes {len(key) + len(value):,} bytes as JSON, more "
@@ -67,7 +65,3 @@ class _KeyedChanges(Changes):
             for index, envelope in enumerate(keyed, found[0]["index"]):
                 envelope["index"] = index
         return keyed
-
-
-def _dump(value: object) -> bytes:
-    return bytes(memoryview(orjson.dumps(value)))  # a copy, without the several KB that orjson reserves

@@ -118,6 +118,11 @@ def json_lines(envelopes: list[Envelope]) -> bytes:
     return printable(bytes(text))
 
 
+def to_json(value: object) -> bytes:
+    """For a result that is kept: it is a copy, without the several KB that orjson reserves."""
+    return bytes(memoryview(orjson.dumps(value)))
+
+
 def printable(text: bytes) -> bytes:
     """The same JSON, safe to show on a terminal and to split into lines."""
     if text.isascii():

@@ -10,7 +10,7 @@ from typing import Any, Final, NamedTuple
 import orjson
 
 from appliers.stream.cascades import cascades_of, may_cascade
-from appliers.stream.changes import is_snapshot
+from appliers.stream.changes import is_snapshot, to_json
 from appliers.stream.columns import Row, images
 from appliers.stream.debezium import schemas
 from appliers.stream.debezium.keys import java_json
@@ -170,7 +170,7 @@ class Messages:
             head, tail = wrapper(schemas.envelope(topic, {}), self._settings)
         value = {"before": None, "after": None, "source": origin.of_statement(db, name), "transaction": None}
         times = {"ts_ms": now // 1_000_000, "ts_us": now // 1000, "ts_ns": now}
-        return Message(topic, None, head, orjson.dumps({**value, "op": "t", **times}), tail)
+        return Message(topic, None, head, to_json({**value, "op": "t", **times}), tail)
 
     def _schema_change(self, event: Event, origin: Origin, statement: Statement, summary: Summary) -> Message:
         said, defined = describe(statement), _defined(event, summary.objects)
@@ -195,8 +195,7 @@ class _FixedTopic:
 
     def message(self, key: dict[str, Any], value: dict[str, Any]) -> Message:
         head, tail = self._value
-        payload = bytes(memoryview(orjson.dumps(value)))  # a copy, without the several KB that orjson reserves
-        return Message(self._name, java_json(key).join(self._key), head, payload, tail)
+        return Message(self._name, java_json(key).join(self._key), head, to_json(value), tail)
 
 
 def _defined(event: Event, names: Sequence[Name]) -> list[Table]:

@@ -48,7 +48,7 @@ def _chart(periods: list[Piece]) -> str:
 
 
 def _section(section: Section) -> str:
-    styles = [' class="number"' * heading.startswith(">") for heading in section.headings]
+    styles = [' class="number"' if heading.startswith(">") else "" for heading in section.headings]
 
     def cells(tag: str, texts: list[str]) -> str:
         return "".join(f"<{tag}{style}>{_text(text)}</{tag}>" for style, text in zip(styles, texts, strict=True))

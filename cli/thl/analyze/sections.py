@@ -131,10 +131,11 @@ def _tables(report: Report) -> Section:
         name = str(table)
         for action, usage in zip(("insert", "update", "delete"), table.actions, strict=True):
             if usage.events:
-                counts = f"{usage.bytes:,}", f"{usage.events:,}", f"{usage.rows:,}{'+' * bool(table.statements)}"
+                counts = f"{usage.bytes:,}", f"{usage.events:,}", f"{usage.rows:,}{'+' if table.statements else ''}"
                 rows.append(Row([name, action, *counts, f"{usage.bytes / total:.1%}"], usage.bytes / most))
                 name = ""
-    footer = "+ Statement format does not log how many rows changed." * any(table.statements for table in shown)
+    has_statements = any(table.statements for table in shown)
+    footer = "+ Statement format does not log how many rows changed." if has_statements else ""
     headings = ["Table", "Action", ">Bytes", ">Events", ">Rows", ">Share"]
     return Section("Tables", headings, rows, (footer + _more(len(tables), len(shown))).strip())
 

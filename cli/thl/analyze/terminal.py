@@ -37,7 +37,8 @@ def _events(events: Iterable[ListedEvent]) -> Iterator[str]:
     file = None
     for event in events:
         if event.file != file:
-            yield _line(f"# {(file := event.file)}")
+            file = event.file
+            yield _line(f"# {file}")
         info = event.info if event.seqno is None else f"seqno {event.seqno}  {event.info}"
         yield _line(
             f"{event.start:>10} {event.end:>10} {event.bytes:>8}  {moment(event.time)}  {event.type:<16}  {info}"

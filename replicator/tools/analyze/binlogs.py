@@ -2,15 +2,15 @@
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from itertools import accumulate, compress
+from itertools import accumulate
 from operator import itemgetter
 from pathlib import Path
 from typing import Final
 from zlib import crc32
 
-from replicator.tools.analyze.follower import PLAIN_TRANSACTION, Follower
+from replicator.tools.analyze.follower import Follower
 from replicator.tools.analyze.names import TYPE_NAMES, type_name
+from replicator.tools.analyze.plain import having, plain_runs
 from replicator.tools.analyze.report import Limits, ListedEvent, Progress, Report
 from thl.errors import ReplicatorError
 from thl.mysql.binlog import codes
@@ -70,15 +70,13 @@ class BinlogAnalysis:
             return False
         for kind in set(kinds):
             self._counts[kind] += kinds.count(kind)
-            self._sizes[kind] += sum(compress(sizes, kinds.translate(_is_kind(kind))))
+            self._sizes[kind] += sum(having(sizes, kinds, kind))
         offsets, done = list(accumulate(sizes, initial=follower.end)), 0
-        for match in PLAIN_TRANSACTION.finditer(kinds):
-            first, past = match.span()
-            if done < first:
-                self._follow(events[done:first])
-            done = past if follower.take_plain(events[first:past], offsets[past]) else first
+        for run in plain_runs(events, kinds, follower.checksum_bytes):
+            past = run.first + len(run.events)
+            self._follow(events[done : run.first])
+            done = past if follower.take_plain(run, offsets[run.first : past + 1]) else run.first
         self._follow(events[done:])
-        follower.credit_plain()
         return True
 
     def _follow(self, events: list[bytes]) -> None:
@@ -139,12 +137,6 @@ class BinlogAnalysis:
         if not codes.HEADER.unpack_from(raw)[5] & codes.MAY_BE_IGNORED:
             raise ValueError(f"its type, {raw[4]}, is unknown to this version")
         self._follower.other(raw)
-
-
-@cache
-def _is_kind(kind: int) -> bytes:
-    """A table for `bytes.translate` that gives 1 for this type code, and 0 for any other."""
-    return bytes(other == kind for other in range(256))
 
 
 def _cause(error: Exception) -> str:

@@ -1,14 +1,15 @@
 """Follows transactions through binlog events. Unlike extraction, it goes on past one that is only there in part."""
 
-import re
 import struct
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from operator import sub
 from typing import Final
 
 from replicator.tools.analyze.ledger import Account, Ledger
+from replicator.tools.analyze.plain import BEGIN, GTIDS, PlainRun, having
 from replicator.tools.analyze.report import Report, Transaction
 from replicator.tools.analyze.statements import HEAD, excerpt, head_writes, writes
 from thl.mysql.binlog import codes, gtids, query
@@ -22,19 +23,11 @@ _FLAGS_AT: Final = _BODY + 6  # in table maps and row events, past the table id
 _SHAPE_AT: Final = _FLAGS_AT + 2  # in row events: extra data, column count and bitmaps, up to the first image
 _MYSQL_GTIDS: Final = (codes.GTID, codes.ANONYMOUS_GTID, codes.TAGGED_GTID)
 _QUERIES: Final = (codes.QUERY, codes.QUERY_COMPRESSED, codes.EXECUTE_LOAD_QUERY)
-_QUERY: Final = codes.QUERY
 _MAX_CACHED: Final = 4096
-# Over the type codes of events: a GTID, BEGIN, statements with their session values, and a commit.
-PLAIN_TRANSACTION: Final = re.compile(
-    b"[%c%c]%c[%c%c%c%c]+%c"
-    % (codes.GTID, codes.ANONYMOUS_GTID, _QUERY, _QUERY, codes.INTVAR, codes.RAND, codes.USER_VAR, codes.XID)
-)
 
 _time = struct.Struct("<I").unpack_from
 _server_id = struct.Struct("<5xI").unpack_from
-_query_header = struct.Struct("<I19xiB2xH").unpack_from  # time, seconds taken, schema bytes, status bytes
-_match_head = HEAD.match
-_STATUS_AT: Final = 32
+_ran_s = struct.Struct("<23xi").unpack_from  # of a query
 
 
 @dataclass(slots=True)
@@ -59,7 +52,6 @@ class Follower:
         self._clock = self._clocked_bytes = 0  # the last commit's time, and the bytes up to its end
         self._mapped: dict[bytes, _Mapped] = {}  # by table id, which holds for one transaction
         self._parse = lru_cache(_MAX_CACHED)(self._parse_table_map)
-        self._plain: list[tuple[bytes, int]] = []  # statements not yet credited: schema, NUL and head; size
         self._reset()
 
     def _reset(self) -> None:
@@ -194,46 +186,36 @@ class Follower:
 
     # A short way for most of a statement log
 
-    def take_plain(self, events: list[bytes], end: int) -> bool:
-        """Counts a transaction that matches PLAIN_TRANSACTION and ends at that offset, as its handlers would.
+    def take_plain(self, run: PlainRun, offsets: list[int]) -> bool:
+        """Counts its transactions as their handlers would. `offsets` has each event's start, and the last one's end.
 
-        It does nothing and returns False if a ranking may want it, or a statement of it must be parsed.
-        Call `credit_plain` afterwards.
+        It does nothing and returns False if a ranking may want one of them.
         """
-        report, begin, (time,) = self._report, events[1], _time(events[-1])
-        began, ran_s, schema_bytes, status_bytes = _query_header(begin)
-        slowest = report.slow.limit
+        report, (_, events, marks, heads) = self._report, run
+        began = [time for (time,) in map(_time, having(events, marks, BEGIN))]
+        times = [time for (time,) in map(_time, having(events, marks, codes.XID))]
+        ends = list(having(offsets[1:], marks, codes.XID))
+        committed = [us // 1_000_000 for us in map(gtids.commit_time_us, having(events, marks, *GTIDS))]
         if (
             self._gtid
             or self._began
-            or begin[_STATUS_AT + status_bytes + schema_bytes : len(begin) - self.checksum_bytes] != b"\0BEGIN"
-            or end - self.end > report.large.limit
-            or time - began > report.long.limit
-            or ran_s > slowest
-            or gtids.commit_time_us(events[0]) // 1_000_000 - time > slowest
+            or max(map(sub, ends, [offsets[0], *ends])) > report.large.limit
+            or max(map(sub, times, began)) > report.long.limit
+            or max(map(sub, committed, times)) > report.slow.limit
+            or max(map(_ran_s, having(events, marks, BEGIN, codes.QUERY)))[0] > report.slow.limit
         ):
             return False
-        statements = []
-        for raw in events[2:-1]:
-            if raw[4] == _QUERY:
-                _, ran_s, schema_bytes, status_bytes = _query_header(raw)
-                schema_at = _STATUS_AT + status_bytes
-                head = _match_head(raw, schema_at + schema_bytes + 1)
-                if not head or ran_s > slowest:
-                    return False
-                statements.append((raw[schema_at : head.end()], len(raw)))
-        self._plain += statements
-        if time != self._clock and time:
-            self._set_clock(time)
-        self.end, self._clocked_bytes = end, self._earlier_bytes + end
-        report.transactions += 1
-        return True
-
-    def credit_plain(self) -> None:
-        for (schema_and_head, size), times in Counter(self._plain).items():
+        statements = zip(filter(None, heads), map(len, having(events, marks, codes.QUERY)), strict=True)
+        for (schema_and_head, size), count in Counter(statements).items():
             schema, _, head = schema_and_head.partition(b"\0")
-            self._ledger.add_statements(head_writes(schema.decode(), head), size, times)
-        self._plain.clear()
+            self._ledger.add_statements(head_writes(schema.decode(), head), size, count)
+        for time, end in zip(times, ends, strict=True):
+            if time != self._clock and time:
+                self._set_clock(time)
+            self._clocked_bytes = self._earlier_bytes + end
+        self.end = offsets[-1]
+        report.transactions += len(ends)
+        return True
 
     # Changes
 
@@ -276,7 +258,7 @@ class Follower:
         self._file_bytes += len(raw)
 
     def _query(self, raw: bytes) -> None:
-        time, ran_s, _, _ = _query_header(raw)
+        (time,), (ran_s,) = _time(raw), _ran_s(raw)
         sql = query.query_text(raw, self.checksum_bytes)
         self._last_query = raw
         if ran_s > self._ran_s:

@@ -36,4 +36,5 @@ def test_it_gives_the_same_report(servers, name, monkeypatch, limits):
         return json.loads("\n".join(document.lines(analysis.report, None)))
 
     assert report(listing=False) == report(listing=True)
-    assert set(taken) == {True, False}
+    assert True in taken
+    assert (False in taken) == (limits.long_s == 10)
