@@ -51,7 +51,8 @@ class Pipeline:
     def _send_packet(self, steps: list[Step]) -> None:
         self.wait()
         base64_bytes = sum([len(step.sql) for step in steps if step.sql.startswith(b"BINLOG ")])
-        self._as_bytes = base64_bytes > _MUCH_BASE64_BYTES and all(step.sql.isascii() for step in steps)
+        is_worth_it = _MUCH_BASE64_BYTES < base64_bytes <= PACKET_BYTES  # a huge row goes alone, to spare a copy
+        self._as_bytes = is_worth_it and all(step.sql.isascii() for step in steps)
         if self._as_bytes:
             steps = [_AS_BYTES, *steps, _AS_TEXT]
         self._connection.send_command(COMMAND.COM_QUERY, b";".join([step.sql for step in steps]))

@@ -1,7 +1,9 @@
 """Fewer, larger changes that end in the same tables, and fail whenever the changes they stand for would."""
 
+import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
@@ -16,6 +18,9 @@ _KEY_RANGE_ROWS: Final = 1000  # whose inserts, updates and deletes go together,
 _MAX_ROWS: Final = 80_000  # that are followed at once, which bounds memory however narrow they are
 _MIN_SCAN_ROWS: Final = 8  # fewer are found faster one by one
 _INCIDENTAL_FLAGS: Final = STATEMENT_END | ALL_COLUMNS
+
+# Following _MAX_ROWS rows takes some 30 MB. Targets share one interpreter, so taking turns costs them no time in all.
+_one_at_a_time: Final = threading.Lock()
 
 # Of one row: whether it existed before, its first image, and its last image, or b"" if it is gone.
 NetChange = tuple[bool, bytes, bytes]
@@ -74,9 +79,10 @@ def merge(changes: Sequence[Rows], rule: MergeRule, *, keys_only: bool) -> list[
     if not rule.key and len(changes) < _MIN_SCAN_ROWS and sum(map(count, changes)) < _MIN_SCAN_ROWS:
         return None
     merged: list[Rows] = []
-    rest = deque(changes)
+    rest, is_large = deque(changes), sum([len(rows.data) for rows in changes]) > _EVENT_BYTES
     while rest:
-        part = _merge_some(rest, starts, rule, keys_only) if rule.key else _merge_keyless(rest, starts)
+        with _one_at_a_time if is_large else nullcontext():
+            part = _merge_some(rest, starts, rule, keys_only) if rule.key else _merge_keyless(rest, starts)
         if part is None:
             return None
         merged += part
