@@ -311,6 +311,8 @@ class TargetStage(Stage):
                 if batch := self._read(applier, batches):
                     self._deliver(applier, chain, batch)
                     between_transactions = not batch.events or batch.events[-1].last_frag
+                    if applier.awaits_sync and len(batch.events) == 1 and batch.after.seqno >= self._tip.seqno:
+                        self._flush(applier)  # a lone transaction need not wait for another look at the files
                     if not self.error or (applier.checkpoint and applier.checkpoint.seqno > start.seqno):
                         self._working()
                     continue

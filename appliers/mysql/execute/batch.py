@@ -3,6 +3,7 @@
 They have the same origins, since the checkpoint that comes first in the commit is their origin mark.
 
 1. Rearrange and encode the batch, while the server still works on the one before. This does no I/O.
+   A large batch holds back its last packet until then, so that a new table can be looked at without ending it.
 2. Commit the one before, once every answer to it was right. Only a commit waits for the THL's fsync.
 3. Begin, lock the tables and check that they are as planned. If one is not, the caller plans again.
 4. Send the checkpoint and the fast steps. COMMIT is not among them, since a wrong row count stops no server.

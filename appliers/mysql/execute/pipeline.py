@@ -32,21 +32,43 @@ class Pipeline:
         self._room = min(PACKET_BYTES, max_packet - _MARGIN)
         self._expected: list[tuple[int | None, str]] = []  # of each step in flight
         self._results: list[tuple[Any, ...]] | None = None  # while `fetch` gathers them
+        self._held: list[Step] = []
         self._as_bytes = False  # the packet in flight is between _AS_BYTES and _AS_TEXT
 
-    def send(self, steps: Iterable[Step]) -> None:
-        """Returns once the last packet is on its way. The server stops at the first step that fails."""
+    def send(self, steps: Iterable[Step], *, hold_last: bool = False) -> None:
+        """Returns once the last packet is on its way. The server stops at the first step that fails.
+
+        With `hold_last`, a last packet that follows a full one is held until `release` or `wait`. So the caller can
+        see what comes next while the server is busy, and may still `pause` to ask about it.
+        """
         packet: list[Step] = []
-        size = 0
+        size, follows_full = 0, False
         for step in steps:
             if packet and (size + len(step.sql) > self._room or len(packet) == _MAX_STEPS or step is END_OF_PACKET):
                 self._send_packet(packet)
-                packet, size = [], 0
+                packet, size, follows_full = [], 0, step is not END_OF_PACKET
             if step is not END_OF_PACKET:
                 packet.append(step)
                 size += len(step.sql) + 1
-        if packet:
+        if packet and hold_last and follows_full:
+            self._held = packet
+        elif packet:
             self._send_packet(packet)
+
+    @property
+    def holds_packet(self) -> bool:
+        return bool(self._held)
+
+    def release(self) -> None:
+        if self._held:
+            packet, self._held = self._held, []
+            self._send_packet(packet)
+
+    def pause(self) -> None:
+        """Frees the connection without sending the held packet. A failure drops that packet."""
+        packet, self._held = self._held, []
+        self.wait()
+        self._held = packet
 
     def _send_packet(self, steps: list[Step]) -> None:
         self.wait()
@@ -60,6 +82,7 @@ class Pipeline:
 
     def wait(self) -> None:
         """Read every answer, so that a failure leaves none behind to spoil the next command."""
+        self.release()
         expected, self._expected = self._expected, []
         wrong: ReplicatorError | None = None
         for rows, fault in expected:

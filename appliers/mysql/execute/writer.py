@@ -63,11 +63,17 @@ class Writer:
         return [c for event in events for c in event.changes if type(c) is Rows and c.table.schema != own]
 
     def compare_table(self, table: Table) -> None:
-        """Makes its plan, if it has none. That needs the connection, so work in flight commits."""
-        if table not in self.tables.plans and table.schema != self.own_schema:
-            self.finish_in_flight()
-            with suppress(ReplicatorError):  # without a plan it is applied by itself, and refused under its seqno
+        """Makes its plan, if it has none. That needs the connection, so work in flight pauses or commits."""
+        if table in self.tables.plans or table.schema == self.own_schema:
+            return
+        if self._pipeline.holds_packet:  # the server then has that packet to work on, while the rows are merged
+            self._advance(self._pipeline.pause)
+            with unless_it_fails():
                 self.tables.compare(table)
+                return
+        self.finish_in_flight()
+        with suppress(ReplicatorError):  # without a plan it is applied by itself, and refused under its seqno
+            self.tables.compare(table)
 
     def compare_tables(self, event: Event) -> None:
         for table in dict.fromkeys(rows.table for rows in self.rows([event])):
@@ -89,6 +95,8 @@ class Writer:
 
     def fast_steps(self, rows: list[Rows]) -> Iterator[Step] | None:
         """For `send` alone. None if only the plain way can say what is wrong."""
+        if self._pipeline.holds_packet:
+            self._advance(self._pipeline.release)
         try:
             return self.prefetcher.steps(rows)
         except ReplicatorError:
@@ -107,7 +115,7 @@ class Writer:
     def send(self, steps: Iterable[Step], *, then: _Action = lambda: None, otherwise: _Action) -> None:
         """Let the server work while we go on. A later `finish_in_flight` calls one of the two actions."""
         with unless_it_fails():
-            self._pipeline.send(steps)
+            self._pipeline.send(steps, hold_last=True)
             self._in_flight = then, otherwise
             return
         with unless_it_fails():
@@ -118,6 +126,15 @@ class Writer:
         """To work on other connections. `finish_in_flight` ends that with `then`, or if that fails with `otherwise`."""
         self.finish_in_flight()
         self._in_flight = then, otherwise
+
+    def _advance(self, action: _Action) -> None:
+        """Takes the work in flight one step further. If that fails, the work ends with its `otherwise`."""
+        assert self._in_flight
+        with unless_it_fails():
+            action()
+            return
+        (_, otherwise), self._in_flight = self._in_flight, None
+        otherwise()
 
     def finish_in_flight(self) -> None:
         if not self._in_flight:

@@ -5,7 +5,7 @@ import pytest
 from pymysql.constants import CLIENT
 
 from appliers.mysql.encode.steps import Step
-from appliers.mysql.execute.pipeline import Pipeline
+from appliers.mysql.execute.pipeline import Pipeline, RowCountError
 from tests.support.product import login
 from thl.mysql.binlog.writer import opening_statements
 from thl.mysql.client.login import Login, connect
@@ -27,3 +27,42 @@ def test_only_ascii_is_sent_as_bytes_and_the_session_is_text_again_even_after_a_
         with pytest.raises(pymysql.Error, match="no_such_schema"):
             pipeline.run([*large, Step(b"DELETE FROM no_such_schema.t")])
         assert query(connection, CHARSET.sql.decode()) == [("utf8mb4",)]
+
+
+def test_a_held_packet_goes_in_its_turn_and_never_after_a_failure(servers):
+    with connect(Login(**login(servers(role="target"))), client_flag=CLIENT.MULTI_STATEMENTS) as connection:
+        pipeline = Pipeline(connection, 200)
+        first, last = (Step(b"SET @done = '%b'" % (letter * 40)) for letter in (b"a", b"b"))
+
+        pipeline.send([first, last], hold_last=True)
+        pipeline.pause()
+        assert query(connection, "SELECT LEFT(@done, 1)") == [("a",)]
+        assert pipeline.fetch([Step(b"SELECT LEFT(@done, 1)")]) == [(b"b",)]
+
+        for step_on in (pipeline.pause, pipeline.release, pipeline.wait):
+            pipeline.send([first._replace(rows=1), last], hold_last=True)
+            with pytest.raises(RowCountError):
+                step_on()
+            assert pipeline.fetch([Step(b"SELECT LEFT(@done, 1)")]) == [(b"a",)]
+
+
+@pytest.mark.parametrize("mode", ["binlog", pytest.param("sql", marks=pytest.mark.full)])
+def test_batches_of_several_packets_meet_new_tables_and_drift(new_scene, mode):
+    """Each transaction fills a frame and a batch, and has a table of its own."""
+    scene = new_scene(mode=mode)
+    scene.on_source(*(f"CREATE TABLE t{n} (id INT PRIMARY KEY, s LONGTEXT)" for n in range(5)))
+    scene.service.catch_up()
+    scene.service.time_scales = {
+        "appliers.mysql.execute.pipeline:_MAX_STEPS": 1 / 1000,
+        "replicator.batches:BATCH_BYTES": 1 / 8,
+        "replicator.batches:_BATCH_S": 0,
+    }
+    before = scene.applied()
+    scene.on_target("INSERT t2 VALUES (1, 'drift')")
+    scene.on_source(*(f"INSERT t{n} VALUES (1, REPEAT('x', 999900))" for n in range(5)))
+
+    assert "duplicates the key" in scene.failure()
+    assert scene.applied() == before + 2
+    assert scene.on_target("SELECT COUNT(*) FROM t3")[0][0] == 0
+    scene.on_target("DELETE FROM t2")
+    scene.assert_exact()
