@@ -88,8 +88,7 @@ class CheckpointTable:
 
     def create(self) -> None:
         """Only if it is missing: even IF NOT EXISTS needs the privilege, and is logged."""
-        exists = "SELECT 1 FROM information_schema.tables WHERE table_schema = %s AND table_name = 'trep_commit_seqno'"
-        if not query(self._connection, exists, self.schema):
+        if not has_table(self._connection, self.schema, CHECKPOINT_TABLE):
             query(self._connection, f"CREATE DATABASE IF NOT EXISTS {quote(self.schema)}")
             query(self._connection, f"CREATE TABLE {self._table} {_DEFINITION}")
 

@@ -6,7 +6,7 @@ from typing import Final
 
 from appliers.interface import OrderStore, Target
 from thl.errors import RetryableError
-from thl.mysql.bookkeeping import state_schema
+from thl.mysql.bookkeeping import CHECKPOINT_TABLE, state_schema
 from thl.mysql.client.errors import explained
 from thl.mysql.client.listing import has_table
 from thl.mysql.client.login import Login, connect
@@ -37,7 +37,7 @@ class OrdersTable(OrderStore):
     def write(self, text: str) -> None:
         with self._connected() as connection:
             # The server may yet turn out to be the source.
-            if not has_table(connection, self._schema, "trep_commit_seqno"):
+            if not has_table(connection, self._schema, CHECKPOINT_TABLE):
                 raise RetryableError(f"{self._login.address} has no checkpoint yet, beside which orders are kept.")
             if not has_table(connection, self._schema, "trep_orders"):
                 query(connection, f"CREATE TABLE IF NOT EXISTS {self._table} {_DEFINITION}")

@@ -60,7 +60,6 @@ def scanned_tables(batches: Iterable[Batch], plans: Mapping[Table, TablePlan]) -
 def cause_of_wait(login: Login, connection_id: int, scanned: Sequence[str] = ()) -> Cause:
     """`scanned` are the tables without a key that the connection has been given updates or deletes for."""
     with explained(f"looking at {login.address}"), connect(login, read_timeout=_ANSWER_S) as connection:
-        query(connection, "SET sql_big_selects = ON")
         command, state, is_ddl = next(iter(query(connection, _STATE, connection_id)), ("Sleep", "", False))
         if command == "Sleep":
             return Cause("target", f"an answer from {login.address}")

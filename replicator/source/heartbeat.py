@@ -11,6 +11,7 @@ from thl.errors import ReplicatorError
 from thl.events import Event, Rows, Statement
 from thl.mysql.bookkeeping import state_schema
 from thl.mysql.client.errors import explain
+from thl.mysql.client.listing import has_table
 from thl.mysql.client.login import Login, connect
 from thl.mysql.client.server import query, quote
 from thl.mysql.rows import decode
@@ -23,7 +24,6 @@ _AS_STATEMENT: Final = re.compile(rb"REPLACE INTO `tungsten_[\w-]+`\.`heartbeat`
 def send(login: Login, service: str, name: str) -> None:
     schema = state_schema(service)
     table = quote(schema, "heartbeat")
-    exists = "SELECT 1 FROM information_schema.tables WHERE table_schema = %s AND table_name = 'heartbeat'"
     try:
         with connect(login, read_timeout=_TIMEOUT_S) as connection:
             if query(connection, "SELECT @@global.read_only + 0") != [(0,)]:
@@ -31,7 +31,7 @@ def send(login: Login, service: str, name: str) -> None:
                     f"{login.address} is read-only, and a heartbeat would give it a transaction that its own source "
                     "lacks. Use `trepctl flush`, which writes nothing."
                 )
-            if not query(connection, exists, schema):
+            if not has_table(connection, schema, "heartbeat"):
                 query(connection, f"CREATE DATABASE IF NOT EXISTS {quote(schema)}")
                 query(connection, f"CREATE TABLE IF NOT EXISTS {table} ({_COLUMNS}) ENGINE=InnoDB")
             # The salt makes it a change, and so logged, even if the rest is as it was.

@@ -60,7 +60,11 @@ class Source:
         # A server drops a replica when another takes its id, so each reader picks its own.
         self._server_id = server_id or random.randrange(2**31, 2**32)
         self.connection = connect(login, read_timeout=_QUERY_TIMEOUT_S)
-        self.server = identify(self.connection)
+        try:
+            self.server = identify(self.connection)
+        except BaseException:
+            self.connection.abort()  # or its link watch would keep it open
+            raise
         self._is_mariadb = self.server.family is Family.MARIADB
 
     def __enter__(self) -> Self:

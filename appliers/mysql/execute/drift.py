@@ -15,6 +15,7 @@ from thl.mysql.client.catalogue import TargetTable
 from thl.mysql.client.errors import explain
 from thl.mysql.client.server import Connection, query, quote
 from thl.mysql.rows import ABSENT, Image, Value, decode, display, literal, single_rows
+from thl.mysql.rows import types as t
 from thl.mysql.sql.secrets import holds_secrets
 from thl.tables import Column, Table
 
@@ -38,7 +39,6 @@ _ALIASES = {
     ER.ROW_IS_REFERENCED: _HAS_CHILDREN,
 }
 _SHOWN_CHARACTERS = 200
-_INTEGER_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 
 Row = dict[int, tuple[Column, Value]]  # by the target's column index
 
@@ -127,8 +127,8 @@ def _named(table: Table, target: TargetTable, image: Image | None) -> Row:
     for place, (index, theirs) in enumerate(zip(visible_columns(table, target), target.columns, strict=True)):
         if image is not None and image[index] is not ABSENT:
             ours, value = table.columns[index], image[index]
-            if theirs.unsigned and theirs.data_type in _INTEGER_BITS and value is not None:
-                value %= 1 << _INTEGER_BITS[theirs.data_type]
+            if theirs.unsigned and theirs.data_type in t.INTEGERS and value is not None:
+                value %= 256 ** t.INTEGER_BYTES[t.INTEGERS[theirs.data_type]]
             if theirs.data_type == "binary" and value is not None:
                 value = value.ljust(theirs.octet_length, b"\0")
             known = {"charset": ours.charset or theirs.charset, "labels": ours.labels or theirs.labels}

@@ -14,7 +14,7 @@ _NAMED_DIFFERENCES = 12
 _PERIOD = ("row_start", "row_end")
 _BLOB_SIZES = {1: "tiny", 2: "", 3: "medium", 4: "long"}
 _PLAIN_TYPES = {
-    **{t.TINY: "tinyint", t.SHORT: "smallint", t.INT24: "mediumint", t.LONG: "int", t.LONGLONG: "bigint"},
+    **{code: name for name, code in t.INTEGERS.items()},
     **{t.FLOAT: "float", t.DOUBLE: "double", t.YEAR: "year", t.DATE: "date", t.NEWDATE: "date"},
     **{t.JSON: "json", t.GEOMETRY: "geometry", t.VECTOR: "vector"},
 }

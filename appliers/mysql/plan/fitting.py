@@ -9,7 +9,6 @@ from thl.mysql.client.catalogue import TargetColumn, TargetTable
 from thl.mysql.rows import types as t
 from thl.tables import Column, Family, Table
 
-_INTEGER_BYTES: Final = {"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8}
 _VARYING: Final = ("varchar", "varbinary", "text", "blob")
 
 
@@ -82,10 +81,8 @@ def _widened(table: Table, target: TargetTable) -> Table:
 
 
 def _wider(column: Column, theirs: TargetColumn) -> Column:
-    if column.type in t.INTEGER_BYTES and _INTEGER_BYTES.get(theirs.data_type, 0) > t.INTEGER_BYTES[column.type]:
-        return column._replace(
-            type=next(code for code, size in t.INTEGER_BYTES.items() if size == _INTEGER_BYTES[theirs.data_type])
-        )
+    if column.type in t.INTEGER_BYTES and (code := t.INTEGERS.get(theirs.data_type)):
+        return column._replace(type=code) if t.INTEGER_BYTES[code] > t.INTEGER_BYTES[column.type] else column
     if column.type == t.NEWDECIMAL and theirs.data_type == "decimal":
         precision, scale = theirs.precision or 0, theirs.scale or 0
         holds = scale >= column.meta & 255 and precision - scale >= (column.meta >> 8) - (column.meta & 255)

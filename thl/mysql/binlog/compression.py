@@ -20,7 +20,7 @@ _COMMITS: Final = (codes.XID, codes.XA_PREPARE)
 # A payload is one transaction in row format, without its GTID.
 _NEVER_COMPRESSED: Final = {
     *(codes.TRANSACTION_PAYLOAD, codes.FORMAT_DESCRIPTION, codes.ROTATE, codes.INCIDENT, codes.USER_VAR),
-    *(codes.GTID, codes.ANONYMOUS_GTID, codes.TAGGED_GTID, codes.MARIADB_GTID),
+    *codes.GTIDS,
 }
 _FALSE_SIZE: Final = "it does not decompress to the size that it claims"
 

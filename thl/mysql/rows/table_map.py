@@ -30,7 +30,6 @@ MAX_COLUMNS: Final = 4096
 _SIGNEDNESS, _DEFAULT_CHARSET, _COLUMN_CHARSET, _NAMES, _SET_LABELS, _ENUM_LABELS = range(1, 7)
 _KEY, _KEY_WITH_PREFIX, _LABEL_DEFAULT_CHARSET, _LABEL_COLUMN_CHARSET = range(8, 12)
 
-_WITHOUT_META = {*t.INTEGER_BYTES, *t.OLD_TEMPORALS, t.DECIMAL, t.NULL, t.DATE, t.NEWDATE, t.YEAR}
 _ONE_BYTE_META = {
     t.FLOAT: (4,),
     t.DOUBLE: (8,),
@@ -73,7 +72,7 @@ def _parse(body: bytes, family: Family) -> Table:
 
 
 def _type_and_meta(code: int, metas: ByteReader) -> tuple[int, int]:
-    if code in _WITHOUT_META:
+    if code in t.WITHOUT_META:
         return code, 0
     if code in (t.VARCHAR, t.VAR_STRING, t.VARCHAR_COMPRESSED):
         return code, metas.integer(2)

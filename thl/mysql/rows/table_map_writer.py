@@ -7,7 +7,6 @@ from thl.mysql.lengths import ByteReader, pack_length
 from thl.mysql.rows import types as t
 from thl.tables import Column
 
-_WITHOUT_META: Final = frozenset({*t.INTEGER_BYTES, *t.OLD_TEMPORALS, t.DECIMAL, t.NULL, t.DATE, t.NEWDATE, t.YEAR})
 _VECTOR_DIMENSIONS: Final = 13  # the one kind of optional metadata that a target insists on
 _EXACT_BIT_LENGTHS: Final = b"\1\0"
 
@@ -50,7 +49,7 @@ def _meta(column: Column) -> bytes:
         return bytes([meta % 8, meta // 8])
     if code in (t.STRING, t.ENUM, t.SET):
         return bytes([code ^ (meta >> 4 & 0x30), meta & 255])
-    return b"" if code in _WITHOUT_META else bytes([meta])
+    return b"" if code in t.WITHOUT_META else bytes([meta])
 
 
 def _dimensions(column: Column) -> int:
