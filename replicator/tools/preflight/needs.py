@@ -24,6 +24,7 @@ class Need(NamedTuple):
     level: Level = Level.PROBLEM  # of going without
     tables: Sequence[Name] = ()  # those that it is needed on today, where that is known
     otherwise: str = ""  # a sentence on how to do without
+    table: str = ""  # the only one of `schema` that it is to be granted on
 
 
 def of_source(source: Instance, state_schema: str, schemas: Sequence[str | None]) -> Iterator[Need]:
@@ -71,6 +72,12 @@ def of_any_mode(
             schema,
             Level.WARNING,
         )
+    if None not in schemas:  # SELECT on *.* shows the text of routines too
+        purpose = "replay a statement that calls a routine"
+        if target.server.is_mysql(8, 0, 20):
+            yield Need(purpose, ("SHOW_ROUTINE",), level=Level.WARNING)
+        elif not target.server.is_mysql(8):
+            yield Need(purpose, ("SELECT",), "mysql", Level.WARNING, table="proc")
     yield Need("replay statements in the source's session", (_for_sessions(target),), level=Level.WARNING)
     yield Need("replay FLUSH statements", ("RELOAD",), level=Level.WARNING)
     if target.is_on("read_only"):
@@ -159,12 +166,12 @@ class Grants:
         """The earlier statement that grants it."""
         return self._written.get((privilege, None)) or self._written.get((privilege, schema))
 
-    def write(self, privileges: Sequence[str], schema: str | None) -> str | None:
+    def write(self, privileges: Sequence[str], schema: str | None, table: str = "") -> str | None:
         """None if earlier statements grant them all."""
         if not (new := [each for each in privileges if not self.covering(each, schema)]):
             return None
-        statement = self._account.grant(new, schema)
-        self._written.update({(each, schema): statement for each in new})
+        statement = self._account.grant(new, schema, table)
+        self._written.update({(each, schema): statement for each in new if not table})
         return statement
 
 
@@ -172,13 +179,13 @@ def unmet(account: Account, needs: Sequence[Need]) -> Iterator[Finding]:
     """Problems first, so that each has its own statement."""
     grants = Grants(account)
     for need in sorted(needs, key=lambda need: need.level is not Level.PROBLEM):
-        if need.level is Level.OK or not (lacking := account.lacks(need.privileges, need.schema)):
+        if need.level is Level.OK or not (lacking := account.lacks(need.privileges, need.schema, need.table)):
             continue
-        where = "" if need.schema is None else f" on {need.schema}"
+        where = "" if need.schema is None else f" on {Name(need.schema, need.table)}"
         text, level = f"The account needs {', '.join(lacking)}{where} to {need.purpose}.", need.level
         if need.tables and not any(account.lacks(lacking, *table) for table in need.tables):
             text, level = f"{text} It has them for today's tables, but not for every new one.", Level.WARNING
         text = f"{text} {need.otherwise}".rstrip()
         # All of them, since a grant on one schema hides those on any wider pattern.
-        statement = grants.write(need.privileges if need.schema else lacking, need.schema)
+        statement = grants.write(need.privileges if need.schema else lacking, need.schema, need.table)
         yield Finding(level, text, (statement,)) if statement else Finding(level, f"{text} The GRANT is above.")

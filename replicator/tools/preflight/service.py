@@ -93,7 +93,8 @@ def least_grants(config: Config) -> Iterator[tuple[str, dict[str, str]]]:
         purposes: dict[str, list[str]] = {}
         grants = Grants(instance.account)
         for need in needs:
-            statement = grants.write(need.privileges, need.schema) or grants.covering(need.privileges[0], need.schema)
+            written = grants.write(need.privileges, need.schema, need.table)
+            statement = written or grants.covering(need.privileges[0], need.schema)
             assert statement
             purposes.setdefault(statement, []).append(need.purpose)
         return {statement: "; to ".join(each) for statement, each in purposes.items()}

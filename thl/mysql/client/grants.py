@@ -80,9 +80,11 @@ class Account:
         """Whether the server would take our next login for that account."""
         return takes_over_login((user, host), (self.user, self.host), self._client)
 
-    def grant(self, privileges: Iterable[str], schema: str | None = None) -> str:
+    def grant(self, privileges: Iterable[str], schema: str | None = None, table: str = "") -> str:
         """The statement. `schema` is a pattern of the config, with * and ? as wildcards."""
-        return f"GRANT {', '.join(privileges)} ON {self._scope(schema)}.* TO {self.name};"
+        return (
+            f"GRANT {', '.join(privileges)} ON {self._scope(schema)}.{quote(table) if table else '*'} TO {self.name};"
+        )
 
     def _scope(self, schema: str | None) -> str:
         if schema is None or (self._plain_names and re.search(r"[*?]", schema)):
