@@ -1,7 +1,7 @@
 """The report as one web page, which runs no script and fetches nothing."""
 
 from html import escape
-from importlib.resources import files
+from pathlib import Path
 
 from cli.terminal import printable
 from cli.thl.analyze.sections import Section, duration, moment, sections, size, sources, totals
@@ -19,7 +19,7 @@ def render(report: Report) -> str:
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>thl analyze: {_text(sources(report))}</title>",
-        f"<style>\n{files(__package__).joinpath('page.css').read_text()}</style></head><body>",
+        f"<style>\n{Path(__file__).with_name('page.css').read_text()}</style></head><body>",
         f"<h1><small>thl analyze</small>{_text(sources(report))}</h1><dl>{facts}</dl>",
         *(f'<p class="note">{_text(note)}</p>' for note in report.notes),
         _chart(periods) if periods else "",
