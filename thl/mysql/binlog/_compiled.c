@@ -1,4 +1,4 @@
-/* The two loops of ordinary.py, in C. That file says what they do, and is used where this one was not compiled.
+/* The loops of ordinary.py, in C. That file says what they do, and is used where this one was not compiled.
  *
  * Every read of an event follows a check of its length. Whatever is rare is left to the same Python helpers.
  */
@@ -272,6 +272,26 @@ static PyObject *take_first_events(PyObject *module, PyObject *arguments) {
     return PyLong_FromSsize_t(at);
 }
 
+static PyObject *whole_events(PyObject *module, PyObject *arguments) {
+    Raw data;
+    if (!PyArg_ParseTuple(arguments, "S", &data.object)) return NULL;
+    data.bytes = (const unsigned char *)PyBytes_AsString(data.object);
+    data.length = PyBytes_Size(data.object);
+    PyObject *events = PyList_New(0);
+    if (!events) return NULL;
+    while (data.length >= BODY_AT) {
+        long long size = number(&data, SIZE_AT, 4);
+        if (size < BODY_AT || size > data.length) break;
+        if (append(events, PyBytes_FromStringAndSize((const char *)data.bytes, size)) == FAILED) {
+            Py_DECREF(events);
+            return NULL;
+        }
+        data.bytes += size;
+        data.length -= size;
+    }
+    return Py_BuildValue("Nn", events, PyBytes_Size(data.object) - data.length);
+}
+
 static PyObject *imported(const char *module_name, const char *name) {
     PyObject *module = PyImport_ImportModule(module_name);
     PyObject *found = module ? PyObject_GetAttrString(module, name) : NULL;
@@ -297,6 +317,7 @@ static PyObject *imported_record(const char *name, const char *fields) {
 static PyMethodDef functions[] = {
     {"read_ordinary", read_ordinary, METH_VARARGS, NULL},
     {"take_first_events", take_first_events, METH_VARARGS, NULL},
+    {"whole_events", whole_events, METH_VARARGS, NULL},
     {NULL},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_compiled", NULL, -1, functions};

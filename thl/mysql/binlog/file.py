@@ -1,20 +1,17 @@
 """A binlog or relay log on disk, which its server may still be writing."""
 
 import stat
-import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
 from thl.errors import ReplicatorError
 from thl.mysql.binlog import codes
+from thl.mysql.binlog.fastest import whole_events
 
 _MAGIC: Final = b"\xfebin"
 _ENCRYPTED_MAGIC: Final = b"\xfdbin"
 _READ_BYTES: Final = 1 << 18
-
-_size_at = struct.Struct("<9xI").unpack_from
 
 
 class BinlogFile:
@@ -51,7 +48,7 @@ class BinlogFile:
             while self.size - offset >= codes.HEADER_BYTES:
                 file.seek(offset)
                 data = file.read(min(wanted, self.size - offset))
-                events, used = _whole_events(data)
+                events, used = whole_events(data)
                 if events:
                     yield events
                     offset, logged_offset, wanted = offset + used, codes.HEADER.unpack_from(events[-1])[4], _READ_BYTES
@@ -80,13 +77,3 @@ class BinlogFile:
 
 def _unpack(header: bytes) -> tuple[int, ...]:
     return codes.HEADER.unpack_from(header.ljust(codes.HEADER_BYTES, b"\0"))
-
-
-def _whole_events(data: bytes) -> tuple[list[bytes], int]:
-    events: list[bytes] = []
-    add, at, total, shortest = events.append, 0, len(data), codes.HEADER_BYTES
-    with suppress(struct.error):  # at a header that is cut short
-        while at + shortest <= (end := at + _size_at(data, at)[0]) <= total:
-            add(data[at:end])
-            at = end
-    return events, at

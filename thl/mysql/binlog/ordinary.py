@@ -5,7 +5,7 @@ one fragment. One loop reads these, in place of a call to one of the `Assembler`
 It never raises for an event: it stops before a transaction that is not ordinary, cut short or damaged, and the
 handlers take that one from its start. So they alone define what a binlog means.
 
-`_compiled.c` has the same two functions. Change both files together.
+`_compiled.c` has the same functions. Change both files together.
 """
 
 import struct
@@ -34,6 +34,8 @@ _PACKET: Final = struct.Struct("<HBxB")  # a length in two parts, and the payloa
 _TABLE_ID: Final = slice(codes.HEADER_BYTES, codes.HEADER_BYTES + 6)
 _TABLE_MAP: Final = slice(_TABLE_ID.stop, -CHECKSUM_BYTES)
 _SESSION_AND_TEXT: Final = slice(codes.HEADER_BYTES + 8, -CHECKSUM_BYTES)  # of a query event
+
+_size_at = struct.Struct("<9xI").unpack_from
 
 
 class Place(NamedTuple):
@@ -133,3 +135,14 @@ def take_first_events(events: list[bytes], data: bytes, at: int) -> int:
             events.append(data[at + 5 : end])
             at = end
     return at
+
+
+def whole_events(data: bytes) -> tuple[list[bytes], int]:
+    """The events with which a piece of a file starts, up to one that is cut short or too short, and their bytes."""
+    events: list[bytes] = []
+    add, at, total, shortest = events.append, 0, len(data), codes.HEADER_BYTES
+    with suppress(struct.error):  # at a header that is cut short
+        while at + shortest <= (end := at + _size_at(data, at)[0]) <= total:
+            add(data[at:end])
+            at = end
+    return events, at

@@ -141,3 +141,14 @@ def test_the_package_builds_with_a_compiler_or_without(tmp_path, monkeypatch, co
     assert tag in wheel.name
     modules = {"thl/mysql/binlog/_compiled.abi3.so", "thl/mysql/rows/_filler.abi3.so"}
     assert modules.intersection(zipfile.ZipFile(wheel).namelist()) == (modules if compiler == "cc" else set())
+
+
+def test_a_file_is_cut_into_events_up_to_the_first_that_is_not_whole(loops):
+    def sized(size, claimed):
+        return (bytes(9) + claimed.to_bytes(4, "little")).ljust(size, b"x")
+
+    whole = [sized(size, size) for size in (19, 70_000, 20)]
+    data = b"".join(whole)
+    for rest in (b"", bytes(12), sized(18, 18), sized(40, 18), sized(40, 0), sized(40, 41), sized(40, 2**32 - 1)):
+        assert loops.whole_events(data + rest) == (whole, len(data))
+        assert loops.whole_events(rest) == ([], 0)
