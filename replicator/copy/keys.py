@@ -72,10 +72,11 @@ def read_key(connection: Connection, table: Name) -> Key:
     where = "WHERE table_schema = %s AND table_name = %s"
     listing = f"SELECT column_name, data_type, collation_name FROM information_schema.columns {where}"
     types = {name: (kind, collation) for name, kind, collation in query_text(connection, listing, *table)}
-    listing = f"SELECT column_name, sub_part, collation FROM information_schema.statistics {where}"
+    # MySQL 5.7 gives the direction only if another column makes it open the table.
+    listing = f"SELECT column_name, sub_part, collation, index_type FROM information_schema.statistics {where}"
     parts = query_text(connection, f"{listing} AND index_name = 'PRIMARY' ORDER BY seq_in_index", *table)
     key: list[KeyColumn] = []
-    for name, prefix, direction in parts:
+    for name, prefix, direction, _ in parts:
         data_type, collation = types.get(name, ("", ""))
         kind = _KINDS.get(data_type)
         if not kind or prefix or direction != "A" or (kind == "text" and not _SIMPLE_COLLATIONS.fullmatch(collation)):
