@@ -3,11 +3,12 @@
 import json
 import os
 import random
+import re
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
@@ -18,12 +19,22 @@ from tests.support.running import log_of, running, settle, status, trepctl
 from tests.support.waiting import wait_until
 
 SEED = int(os.environ.get("SEED", "1"))
+HAS_ROWS = re.compile(r": [1-9][\d,]* (of|rows)")
 
 
 def is_online(service):
     now = status(service)
     assert now["state"] != "OFFLINE:ERROR", log_of(service)[-3000:]
     return now["state"] == "ONLINE"
+
+
+def restart(server):
+    """MySQL 5.7 is not killed in mid-DDL, which it may leave half done. The target then rightly stops."""
+    with closing(server.connect()) as connection:
+        if server.version == "5.7":
+            connection.query("FLUSH TABLES WITH READ LOCK")
+        server.kill()
+    server.start()
 
 
 def finish_with_kills(copy, load, chance, victims=("service", "source", "target")):
@@ -39,7 +50,7 @@ def finish_with_kills(copy, load, chance, victims=("service", "source", "target"
 
         start()
         for victim in chance.sample(victims, len(victims)):
-            wait_until(lambda: " rows/s" in status(service)["snapshotProgress"] or is_online(service))
+            wait_until(lambda: HAS_ROWS.search(status(service)["snapshotProgress"]) or is_online(service))
             time.sleep(chance.uniform(0.1, 0.6))
             print(f"The {victim} is killed at: {status(service)['snapshotProgress']}")
             if victim == "service":
@@ -48,8 +59,7 @@ def finish_with_kills(copy, load, chance, victims=("service", "source", "target"
             elif victim == "source":
                 load.restart_source()
             else:
-                copy.target.kill()
-                copy.target.start()
+                restart(copy.target)
         wait_until(lambda: is_online(service), 150)
         settle(service)
 
