@@ -39,7 +39,8 @@ REFUSED = {
     **dict.fromkeys(
         ["transactions-myisam-mixed", "transactions-savepoint-names", "transactions-other-engines"], "cannot roll back"
     ),
-    **dict.fromkeys(["types-mariadb-system-versioning", "ddl-mariadb-versioning-alter"], "system-versioned"),
+    "transactions-mariadb-session-marks": "cannot roll back",
+    "types-mariadb-system-versioning": "system-versioned",
 }
 # Their deletes cascade. A rewind refuses, and an undo names the tables, unless the source logs cascaded rows.
 CASCADING = {"keys-fk-delete-cascade", "keys-fk-replace-and-recase", "keys-fk-self-reference"}
