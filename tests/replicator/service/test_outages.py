@@ -59,7 +59,9 @@ def test_a_stalled_link_to_the_target_is_replaced(service, ledger, source, targe
             ledger.await_equal(target)
 
 
-@pytest.mark.parametrize("query", [b"information_schema.processlist", b"SHOW BINARY LOGS"])
+@pytest.mark.parametrize(
+    "query", [pytest.param(b"information_schema.processlist", marks=pytest.mark.full), b"SHOW BINARY LOGS"]
+)
 def test_a_link_to_the_source_that_stalls_while_connecting_is_replaced(service, ledger, source, target, query):
     service.time_scales = {**QUICK_STALLS, "thl.mysql.client.login:CONNECT_SECONDS": 0.3}
     with Proxy(source.port) as to_source, Proxy(target.port) as to_target:
