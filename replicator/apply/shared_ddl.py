@@ -22,7 +22,8 @@ type. So:
 A source that has reached no statement may lag, or may have created the table in a later form. Its rows are fitted
 alike either way, unless a column's name has passed to another column. Step 5 holds that back for a listed source, and:
 
-7. Any other such source stops at a row that has such a name.
+7. Any other such source stops at a row that has such a name. If it wrote rows while the name was free, its listing at
+   number 0 says so, and the statement that gives the name again stops.
 
 A plan holds only until another service lists a statement, and the table's definition need not show that. So:
 
@@ -145,6 +146,7 @@ class SharedDdl:
                 number, runs = (same[0], False) if same else (rows[-1].number + 1 if rows else 1, True)
                 changes = ColumnChanges.of(statement, summary)
                 if runs:
+                    self._refuse_after_lost_values(rows, changes, summary.objects[0])
                     self._wait_for_lagging(connection, rows, changes, summary.objects[0])
                 self._add(connection, key, number, source, event.seqno, runs, digest, changes)
             earlier = [row for row in rows if row.runs and row.number <= number]
@@ -167,6 +169,19 @@ class SharedDdl:
                     f"form, {_past_all(rows, table, source, service)}"
                 )
 
+    def _refuse_after_lost_values(self, rows: list[_Row], changes: ColumnChanges, table: Name) -> None:
+        """Step 7, for this service's own sources. They share one log, so none of them can be waited for."""
+        for row in {row.source: row for row in rows}.values():
+            lost = changes.given & row.changes.new_names.keys()
+            if lost and not row.number and row.service == self._service:
+                listing = f"object = x'{_table_key(table).hex()}' AND source = x'{row.source.hex()}'"
+                raise ReplicatorError(
+                    f"A statement gives the shared {table} a column {min(lost)} again, and rows of "
+                    f"{row.source.decode().partition(' ')[2]} were written without theirs. If that source has yet to "
+                    f"run these ALTERs, run this on the target: DELETE FROM {_TABLE} WHERE {listing}; If it created "
+                    f"the table in its newest form, {_past_all(rows, table, row.source, row.service)}"
+                )
+
     def joins(self, source: Name, target: Name) -> None:
         """Notes that a new source's table was copied as it is today, so that all that is listed lies behind it."""
         key = _table_key(target)
@@ -185,12 +200,15 @@ class SharedDdl:
             _refuse_redefined(ahead, plan)
             if not reached:
                 self._refuse_reused(ahead, plan, columns)
+            names = given = {column.lower(): plan.column(column) for column in columns}
+            for row in ahead:
+                names = {column: row.changes.name_after(name) for column, name in names.items()}
             if all(row.source != source for row in rows):
-                self._add(connection, key, 0, source)
+                freed = {
+                    name.lower(): names[column] for column, name in given.items() if name and name != names[column]
+                }
+                self._add(connection, key, 0, source, changes=ColumnChanges(freed, []))
             self._wait_for_others(connection, ahead, plan.target)
-        names = {column.lower(): plan.column(column) for column in columns}
-        for row in ahead:
-            names = {column: row.changes.name_after(name) for column, name in names.items()}
         ignored = plan.ignored.union(column for column, name in names.items() if name is None)
         renamed = {column: name for column, name in names.items() if name and name.lower() != column}
         return replace(plan, ignored=ignored, renamed=renamed)

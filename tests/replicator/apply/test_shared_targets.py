@@ -6,7 +6,7 @@ import pytest
 
 from replicator.config import load
 from tests.support.product import Service
-from tests.support.rules import Ruled
+from tests.support.rules import Ruled, with_rules
 from tests.support.running import log_of, running, settle
 from tests.support.waiting import wait_until
 
@@ -245,6 +245,27 @@ def test_a_column_is_not_added_again_while_a_new_shards_rows_may_have_lost_it(se
     with running(us):
         us.output("trepctl", "repair", "-y")
     assert us.there("SELECT shard, id, x FROM t") == (("us", 1, 7),)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("lags", [False, True])
+def test_a_column_is_not_added_again_over_rows_of_a_new_schema_of_the_same_service(servers, stack, lags):
+    service = stack.enter_context(Ruled(servers(), servers(role="target"), shared=True))
+    old, new = service.db, f"{service.db}_new"
+    service.sections["targets.replica"]["do"] = [old, new]
+    rules = {f"{schema}.*": {"add_columns": {"shard": shard}} for schema, shard in ((old, "old"), (new, "new"))}
+    with_rules(service, "replica", {old: service.out, new: service.out}, rules)
+    create, drop, add = "CREATE TABLE t (id INT PRIMARY KEY, x INT)", "ALTER TABLE t DROP x", "ALTER TABLE t ADD x INT"
+    service.sql(create, drop, f"CREATE DATABASE {new}", f"USE {new}", create, "INSERT t VALUES (1, 7)")
+    service.sql(add, f"USE {new}", *([drop, add] if lags else []))
+    said = service.refusal()
+    assert f"rows of {new}.t were written without theirs" in said
+    service.target.sql(re.search(r"DELETE FROM .*?;" if lags else r"INSERT INTO .*?\);", said)[0])
+    service.catch_up()
+    if not lags:
+        with running(service):
+            service.output("trepctl", "repair", "-y")
+    assert service.there("SELECT shard, id, x FROM t") == (("new", 1, None if lags else 7),)
 
 
 @pytest.mark.parametrize("mode", MODES)
