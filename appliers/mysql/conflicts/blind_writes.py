@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from appliers.mysql.conflicts.rows import key_of
 from appliers.mysql.plan.compatibility import visible_columns
 from appliers.mysql.tables import Tables
 from thl.errors import ReplicatorError
@@ -17,8 +18,8 @@ from thl.tables import Table
 class BlindWrites:
     """Finds and refuses them.
 
-    An image that lacks only virtual columns is whole: MariaDB 11.8 logs updates so. Only the target's definition tells
-    which those are, so the first such change of a table is a suspect until all before it is applied.
+    An image that lacks only generated columns outside the key is whole, as MariaDB 11.8 logs them. Only the target's
+    definition tells which those are, so the first such change of a table is a suspect until all before it is applied.
     """
 
     def __init__(self, connection: Connection, tables: Tables) -> None:
@@ -36,7 +37,7 @@ class BlindWrites:
     def clear(self, suspect: Event) -> None:
         """Raises if it has one. Every earlier transaction must be applied."""
         for change in filter(self._is_suspect, suspect.changes):
-            if not isinstance(change, Rows) or not _has_stored(change, "old", self._tables.target(change.table)):
+            if not isinstance(change, Rows) or not _has_needed(change, "old", self._tables.target(change.table)):
                 raise ReplicatorError(
                     "The source logged this change without the whole row as it was, so a conflict with the target's "
                     "own writes would go unseen. On the source, set binlog_format = ROW and binlog_row_image = FULL. "
@@ -58,17 +59,19 @@ class BlindWrites:
 
 
 def has_whole_rows(rows: Rows, target: TargetTable) -> bool:
-    """Whether its images all have the same columns, and every stored one among them."""
+    """Whether its images all have the same columns, and with them the key and all that are not generated."""
     if is_full(rows):
         return True
     logged = _logged(rows)
     alike = rows.action != PARTIAL_UPDATE and len(set(logged.values())) == 1
-    return alike and _has_stored(rows, next(iter(logged)), target)
+    return alike and _has_needed(rows, next(iter(logged)), target)
 
 
-def _has_stored(rows: Rows, side: str, target: TargetTable) -> bool:
+def _has_needed(rows: Rows, side: str, target: TargetTable) -> bool:
     pairs = zip(visible_columns(rows.table, target), target.columns, strict=True)
-    return {index for index, column in pairs if not column.virtual}.issubset(_logged(rows)[side])
+    key = key_of(target)
+    needed = {index for place, (index, column) in enumerate(pairs) if not column.generated or place in key}
+    return needed.issubset(_logged(rows)[side])
 
 
 def _logged(rows: Rows) -> dict[str, tuple[int, ...]]:

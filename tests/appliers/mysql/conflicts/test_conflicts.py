@@ -160,11 +160,12 @@ def test_a_policy_never_deletes_through_a_cascade(new_sites):
 
 
 @full
-def test_an_update_that_lacks_only_a_virtual_column_is_compared(new_sites):
+def test_an_update_that_lacks_only_generated_columns_is_compared(new_sites):
     """As MariaDB 11.8 logs it."""
-    virtual = "ALTER TABLE item ADD twice INT AS (id * 2) VIRTUAL AFTER id"
+    virtual = "ALTER TABLE item ADD twice INT AS (id * 2) VIRTUAL AFTER id, ADD thrice INT AS (id * 3) STORED"
     sites = new_sites(*ITEMS, virtual, version="mariadb-11.8", policies=POLICIES["source"])
     sites.on(sites.a, "UPDATE item SET note = 'a'", "UPDATE item SET id = 14 WHERE id = 4")
+    sites.on(sites.a, "INSERT INTO item (id) VALUES (20)", "DELETE FROM item WHERE id = 20")
     sites.on(sites.b, "UPDATE item SET note = 'b' WHERE id IN (1, 4)", "DELETE FROM item WHERE id = 2")
     sites.come_to_rest()
     sites.assert_alike()
