@@ -10,7 +10,7 @@ from thl.events import Event, Statement
 from thl.log import Frame, FreshFrame, Log
 
 BATCH_BYTES: Final = 4 << 20
-GROWN_BYTES: Final = 24 << 20  # that the batches of all targets may grow to together
+GROWN_BYTES: Final = 24 << 20  # that the batches of a lone target may grow to
 _BATCH_S: Final = 20  # for which a grown batch may keep its target busy
 _OVERHEAD: Final = 100  # of an event or a change in memory
 _HEADER_BYTES: Final = 400  # that an event's other fields take

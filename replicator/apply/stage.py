@@ -166,7 +166,8 @@ class TargetStage(Stage):
                 self.started_from = self.started_from or applier.checkpoint
                 wait_for = partial(self._wait_for, applier=applier)
                 start = Joining(self._config, self.target, self._thl, self._tip, wait_for).checkpoint(applier)
-                most_bytes = GROWN_BYTES // len(self._config.targets) if applier.gains_from_large_batches else 0
+                shares = 2 * len(self._config.targets) - 1  # each further target also has its own packets in memory
+                most_bytes = GROWN_BYTES // shares if applier.gains_from_large_batches else 0
                 with BatchReader(self._thl, start, most_bytes) as batches, self.waits.watching(applier):
                     self._follow(applier, batches)
         except BrokenPipeError:
