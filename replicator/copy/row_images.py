@@ -63,7 +63,7 @@ def read_images(
     # In stored order, never that of a covering index: a later ADD id AUTO_INCREMENT numbers rows as they are stored.
     scan = f"{quote(table.schema, table.name)}{history} "
     scan += f"{'FORCE INDEX (PRIMARY)' if by_key else 'USE INDEX ()'} WHERE {where or 'TRUE'}"
-    items = [_item(column) for column in table.columns]
+    items = [_item(column, server) for column in table.columns]
     items += [_kinds(connection, server, quote(table.name, c.name), scan) for c in _documents(table)]
     untold = {}
     if server.is_mysql() and not server.is_mysql(8, 0, 4):
@@ -91,8 +91,10 @@ def _documents(table: Table) -> list[Column]:
     return [column for column in table.columns if column.type == t.JSON]
 
 
-def _item(column: Column) -> str:
+def _item(column: Column, server: Server) -> str:
     name = quote(column.name)
+    if column.type == t.FLOAT and server.is_mariadb:  # it sends -0 as 0. This DOUBLE is -0 once it is a FLOAT again
+        return f"IF({name} = 0 AND ATAN2({name}, -1) < 0, -1e-300, {name})"
     if column.type in _AS_NUMBERS:  # a label can be ambiguous
         return f"CAST({name} AS UNSIGNED)"
     return f"CAST({name} AS BINARY({column.meta:d}))" if column.sql_type in ADDRESS_TYPES else name
@@ -103,6 +105,7 @@ def _encoder(
 ) -> Callable[[list[bytes]], Run]:
     columns, first = table.columns, 1 + (len(sent_types) + 9) // 8
     names: dict[str, Any] = {"number": int.from_bytes, "length": read_length, "compressed": values.compressed}
+    names |= {"pack": struct.pack, "unpack": struct.unpack}
     nullable = sum(1 << i for i, column in enumerate(columns) if column.nullable)
     body = [
         "nulls = d[1] >> 2" if first == 2 else f"nulls = number(d[1:{first}], 'little') >> 2",
@@ -148,6 +151,8 @@ def _lines(i: int, column: Column, sent_type: int) -> list[str]:
             stored = (
                 f"{number}.to_bytes({(meta + 7) // 8})" if code == t.BIT else f"{number}.to_bytes({meta}, 'little')"
             )
+        elif (code, sent_type) == (t.FLOAT, t.DOUBLE):
+            stored = "pack('<f', *unpack('<d', d[p:p + 8]))"
         elif sent_type != code:
             raise ValueError(f"column {i + 1} is sent as type {sent_type}")
         elif code == t.INT24:
