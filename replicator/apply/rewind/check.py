@@ -16,7 +16,7 @@ class _Facts(NamedTuple):
     """What a rewind must know of one table."""
 
     obstacle: str | None = None
-    virtual: frozenset[int] = frozenset()  # the indexes of the columns that are not stored
+    generated: frozenset[int] = frozenset()  # the indexes of its generated columns
     is_sequence: bool = False
     loses_on_delete: ForeignKey | None = None
     loses_on_update: ForeignKey | None = None
@@ -37,7 +37,7 @@ class TargetCheck:
     def obstacle(self, rows: Rows) -> str | None:
         """Worded to follow "seqno 7". `obstacles.of_change` has found none."""
         facts = self._of(rows.table)
-        if not facts.obstacle and obstacles.left_out(rows) - facts.virtual:
+        if not facts.obstacle and obstacles.left_out(rows) - facts.generated:
             return obstacles.partial_image(rows.table)
         if facts.obstacle or not obstacles.hides_cascades(rows):
             return facts.obstacle
@@ -76,8 +76,8 @@ class TargetCheck:
             return _Facts(f"changes {logged}, which the target does not have")
         if table.is_sequence:
             return _Facts(is_sequence=True)
-        virtual = frozenset(place for place, column in enumerate(table.columns) if column.virtual)
-        facts = _Facts(obstacles.of_table(table), virtual)
+        generated = frozenset(place for place, column in enumerate(table.columns) if column.generated)
+        facts = _Facts(obstacles.of_table(table), generated)
         places = {column.name.lower(): place for place, column in enumerate(table.columns)}
         for key in self._children[str(table).lower()]:
             bits = sum(1 << places[name] for name in key.parent_columns if name in places)

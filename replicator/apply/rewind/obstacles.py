@@ -24,7 +24,7 @@ def of_change(change: Change) -> str | None:
 
 
 def left_out(rows: Rows) -> set[int]:
-    """The indexes of the columns that its images lack. MariaDB 11.8 may leave virtual ones out of a full image."""
+    """The indexes of the columns that its images lack. MariaDB 11.8 may leave generated ones out of a full image."""
     images = _images(rows)
     return set() if images.full else set(range(len(rows.table.columns))).difference(images.logged[0])
 

@@ -145,7 +145,7 @@ class Undo:
     def _admit(self, table: TableToday, changes: _TableChanges) -> None:
         logged = table.logged
         for index, seqno in changes.left_out.items():
-            if not table.is_virtual(index):
+            if not table.is_generated(index):
                 raise refusal(seqno, obstacles.partial_image(logged))
         if holds_secrets(logged) and not self._options.secrets:
             raise Obstacle(f"changes {logged}, so the script may hold password hashes. Add -secrets to allow that")

@@ -53,11 +53,11 @@ class TableToday:
         lower = {name.lower() for name in names}
         return sum(1 << field.index for field in self.fields if field.name.lower() in lower)
 
-    def is_virtual(self, index: int) -> bool:
-        """Whether a logged column is known to be generated, and not stored."""
+    def is_generated(self, index: int) -> bool:
+        """Whether a logged column is known to be generated."""
         name = self.logged.columns[index].name.lower()
         columns = self.catalogue.columns if self.catalogue and not self.field_bits >> index & 1 else ()
-        return any(column.virtual and column.name.lower() == name for column in columns)
+        return any(column.generated and column.name.lower() == name for column in columns)
 
     @cached_property
     def key_bits(self) -> int:

@@ -123,8 +123,8 @@ def test_neither_a_rewind_nor_an_undo_takes_back_part_of_a_copy(servers, stack):
 
 @pytest.mark.full
 @MODES
-def test_images_may_lack_virtual_columns(servers, stack, mode):
-    """As MariaDB 11.8 logs an update, even with binlog_row_image=FULL."""
+def test_images_may_lack_generated_columns(servers, stack, mode):
+    """As MariaDB 11.8 logs an update or a delete, even with binlog_row_image=FULL."""
     shop = Shop(servers("mariadb-11.8"), servers("mariadb-11.8", role="target"))
     service = stack.enter_context(shop.service)
     shop.replica["mode"] = mode
@@ -132,11 +132,13 @@ def test_images_may_lack_virtual_columns(servers, stack, mode):
     with running(service):
         shop.source.sql(
             f"CREATE DATABASE {shop.schema}",
-            f"CREATE TABLE {shop.table} (n INT, twice BIGINT AS (id * 2) VIRTUAL, id INT PRIMARY KEY, m INT)",
-            f"INSERT INTO {shop.table} (id, n, m) VALUES (1, 1, NULL), (2, NULL, 2)",
+            f"CREATE TABLE {shop.table} (n INT, twice BIGINT AS (id * 2) VIRTUAL, id INT PRIMARY KEY, m INT,"
+            " thrice INT AS (id * 3) STORED, total INT AS (n + m) STORED, KEY (total))",
+            f"INSERT INTO {shop.table} (id, n, m) VALUES (1, 1, NULL), (2, NULL, 2), (3, 3, 3), (4, 4, 4)",
         )
         first, then = settle(service), contents(shop.source, shop.schema)
-        shop.source.sql(f"UPDATE {shop.table} SET n = 7, m = 8")
+        changes = f"UPDATE {shop.table} SET n = 7, m = 8 WHERE id < 4", f"DELETE FROM {shop.table} WHERE id = 4"
+        shop.source.sql("BEGIN", *changes, "COMMIT")
         last = settle(service)
         assert "twice" not in thl(service, "list", "-seqno", last)
         trepctl(service, f"rewind -to-seqno {first} -y")
