@@ -215,6 +215,6 @@ def _require_every_column(table: Table, pairs: Iterable[tuple[Any, Any]]) -> Non
                 raise ReplicatorError(
                     f"The binlog lacks column {column.name} in a change to {table}, and Debezium's format would show "
                     "it as NULL. Set binlog_row_image=FULL on the source. Then skip this transaction with `trepctl "
-                    "online -skip-seqno`, and copy its tables again. If the column is generated, which MariaDB may leave "
-                    "out in any case, name it in a rule's `ignore_columns` instead."
+                    "online -skip-seqno`, and copy its tables again. If the column is generated, which MariaDB may "
+                    "leave out in any case, name it in a rule's `ignore_columns` instead."
                 )
