@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from appliers.mysql.checkpoint import CheckpointTable
 from replicator.copy.keys import KeyColumn
 from replicator.copy.state import CopyState, Phase, TableCopy
 from tests.support.paths import CHECKOUT
@@ -50,3 +51,20 @@ def test_the_sample_of_a_copys_state_opens_and_a_later_version_is_refused():
     for damaged in (text.replace('"version":1', '"version":2'), text[:-9], "x"):
         with pytest.raises(ReplicatorError, match="The state of its copies"):
             CopyState.loads(damaged)
+
+
+def test_the_sample_of_a_state_that_is_kept_beside_the_checkpoint_opens(pair):
+    _, target = pair
+    if target.version != "8.4":
+        pytest.skip("The sample is from MySQL 8.4.")
+    sample = (SAMPLES / "mysql-checkpoint-v1-copies.sql").read_text()
+    target.script(f"CREATE DATABASE tungsten_sample; USE tungsten_sample; {sample}")
+    try:
+        with target.connect() as connection:
+            checkpoint = CheckpointTable(connection, "tungsten_sample").read()
+            assert (checkpoint.seqno, checkpoint.copies) == (4, (SAMPLES / "copy-state-v1.json").read_text().strip())
+            target.sql("DELETE FROM tungsten_sample.trep_copies")
+            with pytest.raises(ReplicatorError, match="damaged"):
+                CheckpointTable(connection, "tungsten_sample").read()
+    finally:
+        target.sql("DROP DATABASE tungsten_sample")
