@@ -158,6 +158,7 @@ class Copier:
             )
             self.upset()
         if piece.parts:
+            self._since = self._since or (time.monotonic(), self.state.rows)
             self._loader.load(piece.parts)
         self._loader.add_late_indexes(family)
         reader.pop()

@@ -101,7 +101,7 @@ class FirstCopy(Destination):
             takes=lambda name: not is_bookkeeping(*name),
         )
         scope = Scope(state, wanted, lambda: self._server.folds_case)
-        self._copier = Copier(scope, self, reading, history.stored_code_at, stage.pulse, adopts=True)
+        self._copier = Copier(scope, self, reading, history.stored_code_at, self._pulse, adopts=True)
         self.epoch = 0
         self.awaits_binlog = False  # the next piece lies beyond what has been fed
         self._at = Position("", 0, server=self._server.identity)  # of the last change or piece
@@ -117,8 +117,7 @@ class FirstCopy(Destination):
         """Writes the definitions, once `begin_log` has begun the log at their position."""
         self._begin_log = begin_log
         while not self._writer.started:
-            self._stage.pulse()
-            self._show()
+            self._pulse()
             if piece := self._copier.next_piece(self._at, _WAIT_S):
                 self._load(piece)
 
@@ -210,6 +209,10 @@ class FirstCopy(Destination):
     def foreign_keys(self) -> list[ForeignKey]:
         with Source(self._login) as source:
             return read_foreign_keys(source.connection)
+
+    def _pulse(self) -> None:
+        self._stage.pulse()
+        self._show()
 
     def _show(self) -> None:
         if time.monotonic() - self._shown_at > _SHOW_EVERY_S and (progress := self._copier.progress()):

@@ -29,7 +29,7 @@ def dumped(source, start, end):
 def assembled(events):
     sink = Mock(describe=lambda table: table)
     assembler = Assembler(sink, 0, 0, "source")
-    assembler.feed(events)
+    assembler.feed(list(events))
     assembler.flush()
     return [(event.start, event.end) for call in sink.append.call_args_list for event in call.args[0]]
 
