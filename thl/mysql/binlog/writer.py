@@ -5,10 +5,11 @@ or drop rows and report success.
 """
 
 import struct
-from binascii import b2a_base64
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 from typing import Final
+
+from pybase64 import b64encode
 
 from thl.events import STATEMENT_END, Rows
 from thl.mysql.binlog import codes
@@ -57,14 +58,14 @@ def rows_statement(changes: Sequence[Rows], table_ids: Mapping[Table, int], fami
 
 def _statement(events: list[bytes]) -> bytes:
     if sum(map(len, events)) <= _PIECE_BYTES:
-        return b"BINLOG '%b'" % b2a_base64(b"".join(events), newline=False)
+        return b"BINLOG '%b'" % b64encode(b"".join(events))
     text, rest = BytesIO(), b""  # piece by piece, so that a huge row is in memory only once more, as its text
     text.write(b"BINLOG '")
     for event in events:
         for at in range(0, len(event), _PIECE_BYTES):
             piece = rest + event[at : at + _PIECE_BYTES]
             whole = len(piece) - len(piece) % 3
-            text.write(b2a_base64(piece[:whole], newline=False))
+            text.write(b64encode(piece[:whole]))
             rest = piece[whole:]
-    text.write(b2a_base64(rest, newline=False) + b"'")
+    text.write(b64encode(rest) + b"'")
     return text.getvalue()
