@@ -70,13 +70,13 @@ class BatchReader:
     def _join_held(self, size: int) -> bool:
         """Makes one frame of the large transaction that is next, if it holds only rows and fits beside `size` bytes."""
         first = self._held[0].events[0] if self._held[0].events else None
-        if not first or first.fragno or len(self._held) > 1 or self._limit <= BATCH_BYTES:
+        if not first or first.fragno or self._limit <= BATCH_BYTES:
             return False
         last, room = self._log.last_fragment(first.seqno), self._limit - size
         has_company = size > 0 or (self._log.span()[1] > first.seqno)
         if last.metadata or last.thread_id != -1 or not has_company or not 0 < last.end - last.start <= room:
             return False
-        room -= size_of(first)
+        room -= sum(map(_size_of_frame, self._held))  # the batch before may have read some, and had no room
         while not self._held[-1].events[0].last_frag:
             if room < 0 or not (frame := self._cursor.read()):  # the binlog had it compressed
                 return False

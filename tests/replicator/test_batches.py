@@ -39,6 +39,12 @@ def test_only_a_large_transaction_that_fits_and_has_company_is_joined(log, monke
     assert [batch.before for batch in grown[1:]] == [batch.after for batch in grown[:-1]]
 
 
+def test_a_large_transaction_that_did_not_fit_beside_others_is_joined_in_the_next_batch(log, monkeypatch):
+    monkeypatch.setattr(batches, "_BATCH_S", 10**6)
+    _, second, third, *_ = read_all(log, 1800)
+    assert [(each.seqno, len(each.changes)) for each in (*second.events, *third.events)] == [(1, 2), (2, 6)]
+
+
 def test_batches_stay_small_for_a_slow_target(log, monkeypatch):
     monkeypatch.setattr(batches, "_BATCH_S", 0)
     assert len(read_all(log, 50_000)) == 15

@@ -38,8 +38,8 @@ class Pipeline:
     def send(self, steps: Iterable[Step], *, hold_last: bool = False) -> None:
         """Returns once the last packet is on its way. The server stops at the first step that fails.
 
-        With `hold_last`, a last packet that follows a full one is held until `release` or `wait`. So the caller can
-        see what comes next while the server is busy, and may still `pause` to ask about it.
+        With `hold_last`, the end of much work is held until `release` or `wait`. So the caller can see what comes next
+        while the server is busy, and may still `pause` to ask about it.
         """
         packet: list[Step] = []
         size, follows_full = 0, False
@@ -50,6 +50,9 @@ class Pipeline:
             if step is not END_OF_PACKET:
                 packet.append(step)
                 size += len(step.sql) + 1
+        if hold_last and not follows_full and size > self._room // 4 and (half := len(packet) // 2):
+            self._send_packet(packet[:half])
+            packet, follows_full = packet[half:], True
         if packet and hold_last and follows_full:
             self._held = packet
         elif packet:

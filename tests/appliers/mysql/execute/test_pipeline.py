@@ -29,9 +29,10 @@ def test_only_ascii_is_sent_as_bytes_and_the_session_is_text_again_even_after_a_
         assert query(connection, CHARSET.sql.decode()) == [("utf8mb4",)]
 
 
-def test_a_held_packet_goes_in_its_turn_and_never_after_a_failure(servers):
+@pytest.mark.parametrize("max_packet", [200, 400], ids=["two packets", "the halves of one"])
+def test_a_held_packet_goes_in_its_turn_and_never_after_a_failure(servers, max_packet):
     with connect(Login(**login(servers(role="target"))), client_flag=CLIENT.MULTI_STATEMENTS) as connection:
-        pipeline = Pipeline(connection, 200)
+        pipeline = Pipeline(connection, max_packet)
         first, last = (Step(b"SET @done = '%b'" % (letter * 40)) for letter in (b"a", b"b"))
 
         pipeline.send([first, last], hold_last=True)
