@@ -68,24 +68,30 @@ class CopyState:
     saved_to: str = ""  # the name of the file that keeps what a repair overwrites
     rows: int = 0  # read so far
     _text: str | None = field(default=None, compare=False)
+    # Each table's JSON, or none at all. Every piece stores the state, which may list thousands of tables.
+    _entries: dict[Name, str] = field(default_factory=dict, compare=False)
 
     def touch(self) -> None:
-        self._text = None
+        self._text, self._entries = None, {}
 
     def put(self, name: Name, table: TableCopy | None) -> None:
         """None finishes the table."""
+        self._text = None
         if table:
             self.tables[name] = table
+            if self._entries:
+                self._entries[name] = _json((name, table))
         else:
             self.tables.pop(name, None)
-        self.touch()
+            self._entries.pop(name, None)
 
     def dumps(self) -> str:
         """JSON, or a compressed form of it if it is long. The same string for as long as nothing changes."""
         if self._text is None:
-            stored = {key: value for key, value in vars(self).items() if value and key != "_text"}
-            stored |= {"tables": list(self.tables.items()), "unchecked": sorted(self.unchecked)}
-            self._text = json.dumps({"version": _VERSION, **stored}, separators=(",", ":"))
+            self._entries = self._entries or {name: _json((name, table)) for name, table in self.tables.items()}
+            rest = {key: value for key, value in vars(self).items() if value and key != "tables" and key[0] != "_"}
+            members = _json(rest | {"unchecked": sorted(self.unchecked)})[1:-1]
+            self._text = f'{{"version":{_VERSION},"tables":[{",".join(self._entries.values())}],{members}}}'
             if len(self._text) > _COMPRESS_FROM:
                 self._text = base64.b64encode(zlib.compress(self._text.encode(), 1)).decode()
         return self._text
@@ -113,6 +119,10 @@ class CopyState:
 
 def as_patterns(do: Sequence[str], ignore: Sequence[str]) -> Patterns:
     return tuple(do), tuple(ignore)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
 
 
 def _table(phase: str, whole: bool, key: Any, frontier: Any, *rest: Any) -> TableCopy:

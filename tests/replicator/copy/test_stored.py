@@ -1,5 +1,6 @@
 """What copies store: a snapshot that release 0.1.0 wrote, and a copy's state."""
 
+import random
 import shutil
 
 import pytest
@@ -51,6 +52,22 @@ def test_the_sample_of_a_copys_state_opens_and_a_later_version_is_refused():
     for damaged in (text.replace('"version":1', '"version":2'), text[:-9], "x"):
         with pytest.raises(ReplicatorError, match="The state of its copies"):
             CopyState.loads(damaged)
+
+
+def test_a_states_text_follows_every_change():
+    chance, state = random.Random(1), CopyState()
+    for _ in range(2000):
+        name = Name("shop", f'"é{chance.randrange(chance.choice((2, 60)))}')
+        table = TableCopy(chance.choice(list(Phase)), rows=chance.randrange(100))
+        state.rows += 1
+        if chance.random() < 0.05:
+            state.tables, state.unchecked = {name: table}, {name}
+            state.touch()
+        else:
+            state.put(name, chance.choice((table, None)))
+        if chance.random() < 0.5:
+            again = CopyState.loads(state.dumps())
+            assert again == state and list(again.tables) == list(state.tables)
 
 
 def test_the_sample_of_a_state_that_is_kept_beside_the_checkpoint_opens(pair):
