@@ -25,6 +25,7 @@ _KINDS: Final = {
 _SIMPLE_COLLATIONS: Final = re.compile(
     r"latin1_swedish_ci|(ascii|latin1|utf8(mb[34])?)_(bin|(general|unicode|unicode_520|0900_ai|uca1400_ai)_ci|0900_bin)"
 )
+_LONG_TYPES: Final = "blob|text|json|geom|point|line|polygon|vector"
 _SPARSEST: Final = 1.5  # integers for each row
 _PRINTABLE: Final = bytes(range(32, 127))
 _PLAIN_TEXT: Final = re.compile(rb"([ -~]*[!-~])?")
@@ -99,11 +100,24 @@ def next_bound(connection: Connection, table: Name, key: Key, after: Bound | Non
         return None
     columns = ", ".join(quote(column.name) for column in key)
     scan = f"{quote(*table)} FORCE INDEX (PRIMARY) WHERE {range_sql(key, after, None)}"
-    found = query(connection, f"SELECT {columns} FROM {scan} ORDER BY {columns} LIMIT 1 OFFSET {rows - 1:d}")
+    items = ", ".join([columns, *(_column_outside_key(connection, table) if after else ())])
+    found = query(connection, f"SELECT {items} FROM {scan} ORDER BY {columns} LIMIT 1 OFFSET {rows - 1:d}")
     try:
         return tuple(map(_as_bound, key, found[0])) if found else None
     except (Unordered, ValueError):
         return None
+
+
+def _column_outside_key(connection: Connection, table: Name) -> list[str]:
+    """A short one, if there is any.
+
+    With the statistics of an empty table, MySQL reads an index from its start if it has all that is selected.
+    """
+    listing = (
+        "SELECT column_name FROM information_schema.columns WHERE table_schema = %s AND table_name = %s"
+        " AND column_key <> 'PRI' AND LOCATE('VIRTUAL', extra) = 0 AND data_type NOT RLIKE %s LIMIT 1"
+    )
+    return [quote(name) for (name,) in query_text(connection, listing, *table, _LONG_TYPES)]
 
 
 def bounds(

@@ -36,6 +36,7 @@ from thl.mysql.client import ER
 from thl.mysql.client.catalogue import TargetTable, describe
 from thl.mysql.client.errors import NO_SUCH_TABLE, code_of
 from thl.mysql.client.listing import Listed
+from thl.mysql.client.server import query, quote
 from thl.mysql.sql import Name
 
 _MET_DDL: Final = (*NO_SUCH_TABLE, ER.BAD_FIELD_ERROR, ER.KEY_DOES_NOT_EXITS, ER.TABLE_DEF_CHANGED)
@@ -163,9 +164,11 @@ class Check:
     def _on_target(self, name: Name) -> TargetTable | None:
         return describe(self._theirs.catalogue, *self.scope.on_target(name))
 
-    def _key(self, name: Name, listed: Listed, plan: TablePlan, *, on_target: bool) -> Key:
+    def _key(self, view: View, name: Name, plan: TablePlan, *, on_target: bool) -> Key:
         """By which a large table is cut into ranges. It must have the same order on both servers."""
-        if listed.rows <= self._range_rows or listed.needs_lock:
+        listed = view.tables[name]
+        beyond_a_range = f"SELECT 1 FROM {quote(*name)} LIMIT 1 OFFSET {self._range_rows:d}"  # statistics may be stale
+        if listed.needs_lock or (listed.rows <= self._range_rows and not query(view.reader, beyond_a_range)):
             return ()
         key = read_key(self._ours.raw, name)
         theirs = read_key(self._theirs.raw, self.scope.on_target(name)) if on_target else _renamed(key, plan)
@@ -182,7 +185,7 @@ class Check:
     def _scanners(self, name: Name, shape: Shape, *, on_target: bool = True) -> Iterator[Scanner]:
         """One for each key range. Raises RetryableError if DDL changes the table in between."""
         plan = shape.planned.plan
-        key, after = self._key(name, self._readers.source.tables[name], plan, on_target=on_target), None
+        key, after = self._key(self._readers.source, name, plan, on_target=on_target), None
         while True:
             view, target, _ = self._readers
             where, after = self._next_range(view, plan, name, key, after)

@@ -146,7 +146,7 @@ class DelayedCheck(Check):
             return reading
         shape = Shape(ours, theirs if theirs and has_columns(ours, theirs) else None, self._servers)
         if not where:
-            key = key if after else self._key(name, listed, ours.plan, on_target=bool(theirs))
+            key = key if after else self._key(view, name, ours.plan, on_target=bool(theirs))
             where, through = self._next_range(view, ours.plan, name, key, after)
             if through:
                 pending.appendleft(_Span(name, ours.table.columns, key, through))
