@@ -34,6 +34,9 @@ def _command_first(words: list[str]) -> list[str]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(200_000, 5, 5)  # imports and events are many objects without cycles
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Each frame would otherwise take
+    # fresh pages from the kernel, which is a fifth of the time of `thl undo`.
+    bytes(8 << 20)
     words, needed = _command_first(list(sys.argv[1:] if arguments is None else arguments)), copy(app)
     if words and words[0] in _commands:  # typer would build the options of every command, which takes time
         needed.registered_commands = [_commands[words[0]]]
