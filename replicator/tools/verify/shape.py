@@ -151,8 +151,8 @@ def _value(column: TargetColumn) -> str:
     name = quote(column.name)
     if column.data_type in _FLOATS:
         return f"{name} * 1e0"  # a FLOAT prints only six digits by itself
-    if column.data_type in _LABELLED:
-        return f"CONCAT(CAST({name} AS UNSIGNED), ':', CONVERT({name} USING utf8mb4))"
+    if column.data_type in _LABELLED:  # in a derived table, MySQL 5.7 would CAST the label and not its number
+        return f"CONCAT({name} | 0, ':', CONVERT({name} USING utf8mb4))"
     if column.data_type in ("bit", "year"):
         return f"CAST({name} AS UNSIGNED)"
     return f"CONCAT({name})" if column.data_type in ("uuid", "inet4", "inet6") else name

@@ -167,7 +167,7 @@ def test_a_downstream_gets_the_copy_from_an_encrypted_log(copy):
 
 def test_a_terminal_shows_the_rate_and_the_time_left(copy):
     copy.fill("a", 10)
-    copy.fill("b", 500)
+    copy.fill("b", 30_000)  # too large to share a piece with the first
     copy.to_source.hold_at = f"` FROM `{copy.schema}`.`b`".encode()
     with Terminal("replicator", "run", "--once", "-c", copy.service.config) as terminal:
         terminal.until(f"reading {copy.schema}.b: 10 of about ")

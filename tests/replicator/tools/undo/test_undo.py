@@ -292,6 +292,8 @@ def test_xa_counts_at_its_commit(scene):
 
 def test_rows_before_a_logged_rollback_are_neither_listed_nor_undone(scene):
     """MariaDB logs a transaction that it rolls back, if that made a temporary table."""
+    if scene.source.version == "5.7":
+        pytest.skip("With GTIDs, it refuses a temporary table inside a transaction.")
     mark = scene.mark()
     scene.sql("BEGIN", "DELETE FROM item WHERE id = 1", "CREATE TEMPORARY TABLE scratch (n INT)", "ROLLBACK")
     scene.sql("DELETE FROM item WHERE id = 2")
