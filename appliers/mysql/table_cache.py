@@ -85,9 +85,12 @@ class TableCache:
 
 
 def see_new_definitions(connection: Connection, server: Server) -> None:
-    """From MySQL 8 on, information_schema shows a transaction's snapshot, which would hide an ALTER or a new trigger.
+    """From MySQL 8 on, information_schema shows a transaction's snapshot, which hides an ALTER or a new trigger."""
+    if server.is_mysql(8):
+        read_committed(connection)
 
-    A session that logs statements cannot write at READ COMMITTED.
-    """
-    if server.is_mysql(8) and query(connection, "SELECT @@log_bin AND @@binlog_format = 'STATEMENT'") == [(0,)]:
+
+def read_committed(connection: Connection) -> None:
+    """Sets that isolation level, unless the session logs statements, and so could not write at it."""
+    if query(connection, "SELECT @@log_bin AND @@binlog_format = 'STATEMENT'") == [(0,)]:
         query(connection, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")

@@ -28,7 +28,7 @@ from appliers.mysql.execute.pipeline import Pipeline
 from appliers.mysql.execute.writer import BEGIN, Writer
 from appliers.mysql.mode import choose_mode
 from appliers.mysql.settings import MySQLSettings
-from appliers.mysql.table_cache import TableCache, see_new_definitions
+from appliers.mysql.table_cache import TableCache, read_committed
 from thl.errors import ReplicatorError
 from thl.events import INSERT, NO_FOREIGN_KEY_CHECKS, Event, Rows
 from thl.mysql.client import ER
@@ -52,7 +52,7 @@ class _Loader:
         server = identify(connection)
         query(connection, f"SET lock_wait_timeout = {_LOCK_WAIT_S}, innodb_lock_wait_timeout = {_LOCK_WAIT_S}")
         choose_mode(connection, server, server.family, mode, schema)
-        see_new_definitions(connection, server)
+        read_committed(connection)  # so that no mark locks the gap in which another loader's is to go
         self.pipeline = Pipeline(connection, query(connection, "SELECT @@max_allowed_packet")[0][0])
         self.definitions = TableCache(connection, self.pipeline)
 
