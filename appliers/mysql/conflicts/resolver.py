@@ -4,11 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final
 
+import pymysql
+
 from appliers.mysql.conflicts.policy import Policy
 from appliers.mysql.conflicts.probes import Probe, Probes
 from appliers.mysql.conflicts.record import Record
 from appliers.mysql.conflicts.rows import Row, TargetRows
-from thl.errors import ReplicatorError
+from thl.errors import ReplicatorError, RetryableError
+from thl.mysql.client.errors import DUPLICATE_KEY, code_of
 from thl.mysql.peers import Link, are_opposite_policies
 
 _MOST_ATTEMPTS: Final = 50
@@ -53,6 +56,13 @@ class Conflict:
             detail="\n".join(title + self._line(row) for title, row in shown),
             seqno=self.seqno,
         )
+
+    def is_taken_since(self) -> bool:
+        """Whether a new row is in the way of `incoming`. Finding no row locks nothing, so one may come at any time."""
+        if not self.incoming:
+            return False
+        holder = self.rows.find(self.incoming)
+        return bool((holder and not self.present) or self.rows.rivals(self.incoming, self.present))
 
     def _line(self, row: Row | None) -> str:
         if row is None:
@@ -143,7 +153,13 @@ class Resolver:
         for rival in conflict.rivals:
             self._require_plain_sql(conflict, deletes=True)
             conflict.rows.delete(rival)
-        write()
+        try:
+            write()
+        except pymysql.Error as error:
+            if code_of(error) in DUPLICATE_KEY and conflict.is_taken_since():
+                message = f"A value in {conflict.rows.table} was taken on the target while a conflict was settled."
+                raise RetryableError(message) from None
+            raise
         for loser in losers:
             self._note(conflict, loser, source_wins=True)
 

@@ -8,6 +8,7 @@ from tests.appliers.mysql.conflicts.sites import POLICIES, Sites
 from tests.support.api import downstream, get, serve
 from tests.support.product import log_position
 from tests.support.running import flush, running, settle, skip_stop, status
+from tests.support.waiting import wait_until
 
 full = pytest.mark.full
 ITEMS = (
@@ -250,3 +251,25 @@ def test_a_copy_a_repair_and_a_rewind_do_not_reach_the_source(new_sites, version
             (("later",),),
             (("a",),),
         ]
+
+
+@pytest.mark.parametrize("mode", ["binlog", pytest.param("sql", marks=full)])
+def test_a_value_that_is_taken_while_a_conflict_is_settled_is_one_more_conflict(new_sites, mode):
+    table = "CREATE TABLE seat (id INT PRIMARY KEY, a INT UNIQUE, b INT UNIQUE)"
+    sites = new_sites(table, "INSERT seat VALUES (1, 8, 8)", policies=POLICIES["source"], mode=mode)
+    sites.come_to_rest()  # so that the change is a batch of its own, which is not tried again in halves
+    sites.on(sites.a, "UPDATE seat SET a = 1, b = 1")
+    sites.on(sites.b, "UPDATE seat SET a = 9", "INSERT seat VALUES (2, 2, 1)")
+    looking_for_b = "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'SELECT CAST%WHERE `b` = 1%'"
+    with sites.b.connect(database=sites.schema) as application:
+        application.begin()
+        application.query("SELECT * FROM seat WHERE id = 2 FOR UPDATE")
+        with running(sites.east, state=None):
+            wait_until(lambda: sites.b.sql(looking_for_b))
+            application.query("INSERT seat VALUES (3, 1, 3)")
+            application.commit()
+            settle(sites.east)
+    sites.come_to_rest()
+    sites.assert_alike()
+    assert sites.on(sites.b, "SELECT * FROM seat") == ((1, 1, 1),)
+    assert {row["id"] for _, _, row in sites.record(sites.east) if row} == {"1", "2", "3"}
