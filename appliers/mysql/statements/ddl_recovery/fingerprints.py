@@ -123,7 +123,7 @@ def _checksum(connection: Connection, schema: str, name: str) -> str | None:
     return f"{count}:{total}"
 
 
-def judge(connection: Connection, summary: Summary, before: Evidence, now: Evidence) -> Verdict:
+def judge(connection: Connection, statement: Statement, summary: Summary, before: Evidence, now: Evidence) -> Verdict:
     """For every statement but RENAME TABLE. One that is safe to run twice is NOT_RUN, whatever has changed."""
     changed = {probe.what for probe in now if now[probe] != before[probe]}
     if not changed:
@@ -140,7 +140,8 @@ def judge(connection: Connection, summary: Summary, before: Evidence, now: Evide
         return Verdict.CHANGED if summary.kind == "TABLE" else Verdict.DONE
     if exist != existed:
         renamed = existed == [True, False] and exist == [False, True]
-        return Verdict.DONE if renamed else Verdict.TORN
+        converted = _converts_partition(statement) and exist[0] and all(now[each] != before[each] for each in objects)
+        return Verdict.DONE if renamed or converted else Verdict.TORN
     if not alters_table(summary) or existed == [True, False]:
         return Verdict.NOT_RUN
     if old_id := next((before[probe] for probe in now if probe.what == "ID"), None):  # of EXCHANGE PARTITION
@@ -148,3 +149,9 @@ def judge(connection: Connection, summary: Summary, before: Evidence, now: Evide
     if changed == {"DATA"}:
         return Verdict.DONE
     return Verdict.CHANGED if len(objects) == 1 else Verdict.UNKNOWN
+
+
+def _converts_partition(statement: Statement) -> bool:
+    """MariaDB turns a partition into a table, or a table into a partition, in one atomic step."""
+    pairs = set(pairwise(word.keyword for word in tokens(statement)))
+    return bool(pairs & {("CONVERT", "PARTITION"), ("CONVERT", "TABLE")})

@@ -160,7 +160,7 @@ class DdlRecovery:
             raise self._undecided("An account statement was interrupted, and running it twice could do harm")
         before = self._pending.evidence
         now = {probe: look(self._connection, probe) for probe in before if probe.what != "TEXT"}
-        verdict = rename.judge(before, now) if rename else judge(self._connection, summary, before, now)
+        verdict = rename.judge(before, now) if rename else judge(self._connection, statement, summary, before, now)
         if verdict in (Verdict.DONE, Verdict.CHANGED) and _is_made_again(statement, summary):
             query(self._connection, f"DROP {summary.kind} {quote(*summary.objects[0])}")
             return False
@@ -171,7 +171,7 @@ class DdlRecovery:
                 verdict = judge_by_trial(self._connection, self._schema, statement, summary, definition, execute)
         names = ", ".join(map(str, summary.objects))
         if verdict == Verdict.TORN:
-            raise self._undecided(f"The target went down during a {summary.verb} of {names}, and left it half done")
+            raise self._undecided(f"The target went down during the {summary.verb} of {names}, and left it half done")
         if verdict not in (Verdict.DONE, Verdict.NOT_RUN):
             raise self._undecided(
                 f"A statement on {names} was interrupted. The table has changed since, but not as that statement "
