@@ -1,10 +1,11 @@
 """A loopback TCP proxy whose links can be cut or stalled at a chosen byte."""
 
 import random
-import select
 import socket
 import threading
 from contextlib import suppress
+
+from tests.support.readable import readable
 
 
 class Proxy:
@@ -50,7 +51,7 @@ class Proxy:
             for end in other:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while not self._closed.wait(0.05 if self.silent else 0):
-                for end in select.select(list(other), [], [], 0.1)[0]:
+                for end in readable(list(other), 0.1):
                     while client in self._stalled and not self._closed.wait(0.05):
                         pass
                     if self.silent:

@@ -1,10 +1,11 @@
 """A command on a pseudo-terminal, as a person at a keyboard meets it."""
 
 import os
-import select
 import subprocess
 import termios
 import time
+
+from tests.support.readable import readable
 
 
 class Terminal:
@@ -29,7 +30,7 @@ class Terminal:
         """What is shown up to and including `text`, or until the command closes the terminal."""
         deadline = time.monotonic() + timeout
         while text is None or text.encode() not in self._unread:
-            assert select.select([self._master], [], [], max(deadline - time.monotonic(), 0))[0], self._unread[-2000:]
+            assert readable([self._master], max(deadline - time.monotonic(), 0)), self._unread[-2000:]
             try:
                 self._unread += os.read(self._master, 1 << 16)
             except OSError:
