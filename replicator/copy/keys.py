@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
+from thl.mysql.client.catalogue import LARGE_TYPES
 from thl.mysql.client.listing import Listed
 from thl.mysql.client.server import Connection, query, query_text, quote
 from thl.mysql.sql import Name
@@ -25,7 +26,6 @@ _KINDS: Final = {
 _SIMPLE_COLLATIONS: Final = re.compile(
     r"latin1_swedish_ci|(ascii|latin1|utf8(mb[34])?)_(bin|(general|unicode|unicode_520|0900_ai|uca1400_ai)_ci|0900_bin)"
 )
-_LONG_TYPES: Final = "blob|text|json|geom|point|line|polygon|vector"
 _SPARSEST: Final = 1.5  # integers for each row
 _PRINTABLE: Final = bytes(range(32, 127))
 _PLAIN_TEXT: Final = re.compile(rb"([ -~]*[!-~])?")
@@ -117,7 +117,7 @@ def _column_outside_key(connection: Connection, table: Name) -> list[str]:
         "SELECT column_name FROM information_schema.columns WHERE table_schema = %s AND table_name = %s"
         " AND column_key <> 'PRI' AND LOCATE('VIRTUAL', extra) = 0 AND data_type NOT RLIKE %s LIMIT 1"
     )
-    return [quote(name) for (name,) in query_text(connection, listing, *table, _LONG_TYPES)]
+    return [quote(name) for (name,) in query_text(connection, listing, *table, LARGE_TYPES)]
 
 
 def bounds(

@@ -8,7 +8,7 @@ from replicator.tools.verify import documents
 from replicator.tools.verify.documents import Document
 from replicator.tools.verify.planned import PlannedTable
 from thl.mysql.charsets import decode
-from thl.mysql.client.catalogue import TargetColumn, TargetTable
+from thl.mysql.client.catalogue import LARGE_TYPES, TargetColumn, TargetTable
 from thl.mysql.client.server import Server, quote
 from thl.mysql.rows import Value, literal
 from thl.mysql.rows import types as t
@@ -21,7 +21,7 @@ _FLOATS: Final = ("float", "double")
 _NUMBERS: Final = ("tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "bit", "year")
 _LABELLED: Final = ("enum", "set")
 _TEXT_FORMS: Final = ("date", "time", "datetime", "timestamp", "uuid", "inet4", "inet6")
-_LARGE: Final = re.compile(r".*(text|blob|point|linestring|polygon)|geom.*|json|vector")
+_LARGE: Final = re.compile(LARGE_TYPES)
 _BYTES: Final = Column(t.BLOB, 4, nullable=True)
 
 

@@ -36,6 +36,7 @@ HIDDEN = (
     ER.NO_SUCH_USER,
 )
 COUNTER = re.compile(rb" AUTO_INCREMENT=\d+")  # an insert, a restart or a rollback can change it
+LARGE_TYPES = ".*(text|blob|point|linestring|polygon)|geom.*|json|vector"  # a pattern of `data_type`
 # Whether a table has triggers, and unguarded ones. It takes the schema and the name.
 TRIGGER_FLAGS = (
     f"SELECT COUNT(*) > 0, COUNT(IF({IS_UNGUARDED}, 1, NULL)) > 0 FROM information_schema.triggers"
